@@ -1,0 +1,1 @@
+"""Logs and simulators in, one corpus type out."""

@@ -1,0 +1,1 @@
+"""Next-action networks: plain torch modules behind one small interface."""

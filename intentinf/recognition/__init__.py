@@ -1,0 +1,1 @@
+"""A trained model: save, load, predict and track."""

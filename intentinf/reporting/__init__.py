@@ -1,0 +1,1 @@
+"""Figures, the HTML pages and W&B."""

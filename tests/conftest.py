@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of other people's data, which is not part of the project."""
+    folder = os.environ.get("INTENTINF_TEST_DATA")
+    if not folder:
+        pytest.skip("INTENTINF_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
