@@ -1,0 +1,45 @@
+"""The prior over intentions."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from intentinf.data.labels import caseless
+from intentinf.errors import InputError
+
+Prior = Mapping[str, float] | Sequence[float] | None
+
+
+def resolve_prior(prior: Prior, intentions: Sequence[str]) -> np.ndarray:
+    """Probabilities in the order of `intentions`, from weights by name or by position."""
+    if prior is None:
+        return np.full(len(intentions), 1 / len(intentions))
+    try:
+        given = _in_order(prior, intentions) if isinstance(prior, Mapping) else prior
+        weights = np.array(given, dtype=float)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(f"The prior {prior!r} must hold numbers, one per intention.") from None
+    if weights.shape != (len(intentions),):
+        raise InputError(f"The prior needs one weight for each of: {', '.join(intentions)}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise InputError("The prior's weights must be finite, none negative and not all zero.")
+    weights /= weights.max()
+    return weights / weights.sum()
+
+
+def _in_order(prior: Mapping[str, float], intentions: Sequence[str]) -> list[float]:
+    weights = {caseless(str(name)): weight for name, weight in prior.items()}
+    keys = [caseless(intention) for intention in intentions]
+    if len(weights) < len(prior):
+        raise InputError("The prior names one intention twice; give each one weight.")
+    if unknown := [str(name) for name in prior if caseless(str(name)) not in keys]:
+        raise InputError(
+            f"The prior names {unknown[0]!r}, but the intentions are: {', '.join(intentions)}."
+        )
+    if missing := [name for name in intentions if caseless(name) not in weights]:
+        raise InputError(
+            f"The prior leaves out {', '.join(missing)}; give each a weight (0 rules it out)."
+        )
+    return [weights[key] for key in keys]
