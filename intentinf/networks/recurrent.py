@@ -1,0 +1,43 @@
+"""The paper's network: an embedding, a recurrent layer and two fully connected layers."""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from intentinf.networks.interface import Network
+
+State = Tensor | tuple[Tensor, Tensor]
+
+
+class Recurrent(Network):
+    cell: ClassVar[type[nn.LSTM | nn.GRU]]
+
+    def __init__(self, n_actions: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(n_actions + 1, width)
+        self.recurrence = self.cell(width, width, layers, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.Linear(width, width)
+        self.output = nn.Linear(width, n_actions)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self._run(tokens, None)[0]
+
+    def step(self, state: State | None, action: Tensor) -> tuple[Tensor, State]:
+        logits, state = self._run(action[None, None], state)
+        return logits[0, 0], state
+
+    def _run(self, tokens: Tensor, state: State | None) -> tuple[Tensor, State]:
+        summaries, new_state = self.recurrence(self.embedding(tokens), state)
+        return self._head(self.hidden(self.dropout(summaries))), new_state
+
+    def _head(self, hidden: Tensor) -> Tensor:
+        return self.output(hidden.relu())
+
+
+class LSTM(Recurrent):
+    cell = nn.LSTM
+
+
+class GRU(Recurrent):
+    cell = nn.GRU

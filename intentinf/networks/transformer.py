@@ -1,0 +1,82 @@
+"""A causal Transformer that attends to a sliding window."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from intentinf.networks.interface import Network
+
+
+class Transformer(Network):
+    def __init__(
+        self, n_actions: int, width: int, layers: int, heads: int, window: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.context = 1 + layers * (window - 1)
+        self.layers = nn.Sequential(
+            nn.Embedding(n_actions + 1, width),
+            *(_Layer(width, heads, window, dropout) for _ in range(layers)),
+            nn.LayerNorm(width),
+            nn.Linear(width, n_actions),
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.layers(tokens)
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int, heads: int, window: int, dropout: float) -> None:
+        super().__init__()
+        self.attention = nn.Sequential(
+            nn.LayerNorm(width), _WindowAttention(width, heads, window), nn.Dropout(dropout)
+        )
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 2 * width),
+            nn.GELU(),
+            nn.Linear(2 * width, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features + self.attention(features)
+        return features + self.feed_forward(features)
+
+
+class _WindowAttention(nn.Module):
+    """Works on blocks of one window, so that time and memory are linear in the length.
+
+    Order enters only as a penalty on distance (ALiBi), which a stream can reproduce from its
+    latest tokens.
+    """
+
+    def __init__(self, width: int, heads: int, window: int) -> None:
+        super().__init__()
+        self.heads, self.window = heads, window
+        self.project = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        batch, length, width = features.shape
+        blocks = -(-length // self.window)
+        projected = pad(self.project(features), (0, 0, self.window, blocks * self.window - length))
+        query, key, value = projected.reshape(
+            batch, blocks + 1, self.window, 3, self.heads, -1
+        ).permute(3, 0, 1, 4, 2, 5)
+        # A block's queries look at the block before it and at itself.
+        key, value = (torch.cat([part[:, :-1], part[:, 1:]], dim=3) for part in (key, value))
+        attended = scaled_dot_product_attention(
+            query[:, 1:], key, value, attn_mask=self._bias(blocks, features.device).to(key.dtype)
+        )
+        return self.mix(attended.transpose(2, 3).reshape(batch, -1, width)[:, :length])
+
+    def _bias(self, blocks: int, device: torch.device) -> Tensor:
+        places = torch.arange(2 * self.window, device=device)
+        distance = places[self.window :, None] - places
+        slopes = 4.0 ** -torch.arange(self.heads, device=device)
+        bias = (-slopes[:, None, None] * distance).masked_fill(
+            (distance < 0) | (distance >= self.window), -torch.inf
+        )
+        bias = bias.repeat(blocks, 1, 1, 1)
+        bias[0, :, :, : self.window] = -torch.inf
+        return bias

@@ -1,0 +1,25 @@
+"""How evidence becomes a probability, and how a stream is followed."""
+
+from dataclasses import dataclass
+
+from intentinf.errors import InputError
+
+
+@dataclass
+class CalibrationConfig:
+    enabled: bool = True  # off: `probability` is the plain product of the evidence
+
+
+@dataclass
+class TrackerConfig:
+    error_rate: float = 0.1  # the most that first decisions may be wrong, as a share of sequences
+    switch_rate: float = 0.0  # the chance, at each action, that the intention changes
+    share_window: int = 0  # give the share over this many latest actions; 0 gives none
+
+    def __post_init__(self) -> None:
+        if not 0 < self.error_rate < 1:
+            raise InputError(f"error_rate is {self.error_rate}; it must be between 0 and 1.")
+        if not 0 <= self.switch_rate < 1:
+            raise InputError(f"switch_rate is {self.switch_rate}; it must be from 0 to below 1.")
+        if not 0 <= self.share_window <= 10_000:
+            raise InputError(f"share_window is {self.share_window}; it must be from 0 to 10,000.")
