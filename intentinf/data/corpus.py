@@ -1,7 +1,8 @@
 """The one type that every reader and simulator gives."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from intentinf.data.ragged import Ragged
 
 TRAIN = "train"
 VALIDATION = "val"
+TEST = "test"
+UNLABELLED = "unlabelled"
 SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "intention")
 
 
@@ -30,6 +33,25 @@ class Corpus:
     simulated: bool = False
     virtual_users: bool = False  # users were dealt at random, and are not people
     notes: tuple[str, ...] = ()  # what the reader chose or changed, for the user to see
+
+    @classmethod
+    def from_lists(
+        cls,
+        name: str,
+        actions: Sequence[Sequence[str]],
+        sequences: Sequence[Mapping[str, str]],
+        intentions: tuple[str, ...],
+        **fields: Any,
+    ) -> Self:
+        """From each sequence's action names, and its row of `sequences`."""
+        names = sorted({action for sequence in actions for action in sequence})
+        index = {action: code for code, action in enumerate(names)}
+        codes = np.fromiter((index[action] for steps in actions for action in steps), np.int32)
+        ragged = Ragged.from_lengths(codes, [len(steps) for steps in actions])
+        table = pd.DataFrame(list(sequences))
+        columns = dict.fromkeys([*SEQUENCE_COLUMNS, *table.columns])
+        table = table.reindex(columns=list(columns), fill_value="").astype(str)
+        return cls(name, ragged, tuple(names), table, intentions, **fields)
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -53,3 +75,10 @@ class Corpus:
         """These intentions only. Unlabelled sequences stay."""
         kept = self.sequences["intention"].isin([*intentions, ""]).to_numpy()
         return replace(self.take(kept), intentions=intentions)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def assign(self, **columns: Any) -> Self:
+        """With these columns of `sequences` replaced."""
+        return replace(self, sequences=self.sequences.assign(**columns).astype(str))
