@@ -1,0 +1,63 @@
+"""Quoting for Hydra's override grammar, so that paths and names are taken as they are typed."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+PATH_KEYS = ("output_dir", "from_dir", "model_dir", "dataset.path", "sampler.stan_file")
+FLAGS_WITH_PATHS = ("--config-dir", "-cd", "--config-path", "-cp")
+
+_OVERRIDE = re.compile(r"[+~]*[\w./@]+=|~")
+_HYDRA_QUOTES = re.compile(r"""(^|,)\s*(['"]).*\2\s*(,|$)""")
+_HYDRA_SWEEP = re.compile(r"(range|choice)\(.*\)")
+_INDEX = re.compile(r"0|[1-9][0-9]*")
+
+
+def for_hydra(arguments: Sequence[str]) -> list[str]:
+    """The same command as Hydra needs it: text quoted, and no flag between two overrides."""
+    multirun = "-m" in arguments or "--multirun" in arguments
+    overrides, flags = [], []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if _OVERRIDE.match(argument) and previous not in FLAGS_WITH_PATHS:
+            key, equals, value = argument.partition("=")
+            overrides.append(key + equals + _protect(key.lstrip("+"), value, multirun))
+        else:
+            flags.append(argument)
+    return overrides + flags
+
+
+def _protect(key: str, value: str, multirun: bool) -> str:
+    if key != "intention" and key not in PATH_KEYS:
+        return _quote_non_ascii(value)
+    if _HYDRA_QUOTES.search(value):
+        return _without_interpolation(value)
+    if key in PATH_KEYS:
+        if value == "null":
+            return value
+        swept = multirun and key != "output_dir" and not os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 (these never raise)
+        return ",".join(map(_quoted, value.split(",") if swept else [value]))
+    items = [item.strip() for item in value.split(",")]
+    if _HYDRA_SWEEP.fullmatch(value) or all(map(_INDEX.fullmatch, items)):
+        return value
+    if not multirun:
+        return _quoted(value)
+    return ",".join(item if _INDEX.fullmatch(item) else _quoted(item) for item in items)
+
+
+def _quote_non_ascii(value: str) -> str:
+    """Hydra's lexer takes accents only inside quotes."""
+    if value.isascii() or _HYDRA_QUOTES.search(value.strip("[]")):
+        return value
+    return re.sub(
+        r"[^,\[\]]+", lambda item: item[0] if item[0].isascii() else _quoted(item[0].strip()), value
+    )
+
+
+def _without_interpolation(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(_without_interpolation(text), Quote.single).with_quotes()

@@ -1,0 +1,116 @@
+"""A result folder's files, and the record that keeps two runs from ever sharing one."""
+
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from intentinf.atomic import atomic
+from intentinf.data.ragged import Ragged
+from intentinf.errors import InputError
+from intentinf.pipeline.files import FORMAT_VERSION, read_json, remove_drafts, write_json
+
+POSTERIORS = "posteriors.csv"
+METRICS = "metrics.json"
+EVIDENCE = "evidence.npz"
+BASELINES = "baselines.npz"
+TRAINING = "training.json"
+DRAWS = "draws.nc"
+REPORT = "report.html"
+MODEL = "model"
+RECORD = "run.json"
+CONTENT = (
+    *(POSTERIORS, METRICS, EVIDENCE, BASELINES, TRAINING, DRAWS, REPORT, MODEL),
+    *("figures", "tables"),
+)
+MOST_DIFFERENCES = 5
+
+
+def check_free(folder: Path, identity: dict[str, Any]) -> None:
+    """Refuse a folder that holds anything but this very run."""
+    record = read_json(folder / RECORD)
+    if not record:
+        if found := [name for name in CONTENT if (folder / name).exists()]:
+            raise InputError(
+                f"{folder} already holds {found[0]}, which is not this run's; use a new output_dir."
+            )
+        return
+    check_version(record, folder)
+    # Through JSON, where a tuple is a list. A section that one side lacks is not yet decided.
+    now, before = json.loads(json.dumps(identity)), record["identity"]
+    differences = [
+        difference
+        for section in now
+        if section in before
+        for difference in _differences(section, before[section], now[section])
+    ]
+    if differences:
+        raise InputError(
+            f"{folder} holds another run ({'; '.join(differences[:MOST_DIFFERENCES])}); "
+            "use a new output_dir. To change only the Bayesian stage, use task=infer."
+        )
+
+
+def check_version(record: Mapping[str, Any], folder: Path) -> None:
+    if (version := record.get("format_version")) != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format {version}, and this intentinf writes format {FORMAT_VERSION}; "
+            "use a new folder, or the release that wrote this one."
+        )
+
+
+def claim(folder: Path, identity: dict[str, Any]) -> None:
+    record = read_json(folder / RECORD)
+    identity = record.get("identity", {}) | identity
+    write_json({**record, "format_version": FORMAT_VERSION, "identity": identity}, folder / RECORD)
+    for part in (folder, folder / "figures", folder / "tables"):
+        remove_drafts(part)
+
+
+def mark_complete(folder: Path, config: dict[str, Any], versions: dict[str, str]) -> None:
+    files = [name for name in CONTENT if (folder / name).exists()]
+    record = read_json(folder / RECORD) | {"config": config, "versions": versions, "files": files}
+    write_json(record, folder / RECORD)
+
+
+def is_complete(folder: Path) -> bool:
+    files = read_json(folder / RECORD).get("files", [])
+    return bool(files) and all((folder / name).exists() for name in files)
+
+
+def save_baselines(baselines: Mapping[str, Ragged], path: Path) -> None:
+    """Each one's probabilities after every step, in the order of the evidence's steps."""
+    if baselines:
+        arrays: dict[str, Any] = {name: ragged.values for name, ragged in baselines.items()}
+        with atomic(path) as draft:
+            np.savez(draft, **arrays)
+
+
+def load_baselines(path: Path, steps: Ragged) -> dict[str, Ragged]:
+    """Empty if there is no such file."""
+    if not path.exists():
+        return {}
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            baselines = {name: steps.like(arrays[name]) for name in arrays}
+    except (EOFError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged ({error}); delete it.") from error
+    if any(ragged.values.shape != steps.values.shape for ragged in baselines.values()):
+        raise InputError(f"{path} belongs to other evidence; delete it, or set baselines=false.")
+    return baselines
+
+
+def _differences(key: str, before: Any, now: Any) -> Iterator[str]:
+    if before == now:
+        return
+    if not (isinstance(before, dict) and isinstance(now, dict)):
+        changed = "has changed" if key.startswith("the ") else f"was {before} and is now {now}"
+        yield f"{key} {changed}"
+    elif before.get("name") != now.get("name"):
+        yield from _differences(key, before.get("name"), now.get("name"))
+    else:
+        for name in before | now:
+            yield from _differences(f"{key}.{name}", before.get(name), now.get(name))

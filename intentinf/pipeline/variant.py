@@ -1,0 +1,132 @@
+"""One result folder to be: its settings, and its inputs read and checked."""
+
+import logging
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.evidence_file import load_evidence
+from intentinf.bayes.prior import resolve_prior
+from intentinf.data.corpus import Corpus
+from intentinf.data.loading import load_corpus
+from intentinf.data.storage import corpus_digest
+from intentinf.errors import InputError
+from intentinf.pipeline.files import file_digest, read_json
+from intentinf.pipeline.intentions import select_all
+from intentinf.pipeline.result_folder import EVIDENCE, RECORD, check_version
+from intentinf.pipeline.schema import Settings
+from intentinf.pipeline.workspace import dataset_key
+
+if TYPE_CHECKING:
+    from intentinf.recognition.model import Model
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Variant:
+    name: str  # empty where nothing but the intention is swept
+    settings: Settings
+    intentions: tuple[str, ...]
+    identity: dict[str, Any]  # what must match for a folder's work to be reused
+    corpus: Corpus | None = None
+    digest: str = ""
+    model: "Model | None" = None  # task=predict's
+    evidence: Evidence | None = None  # task=infer's
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.settings.output_dir).expanduser() / self.name
+
+
+@dataclass
+class Inputs:
+    """Reads each data set once, however many variants use it."""
+
+    corpora: dict[str, tuple[Corpus, str]] = field(default_factory=dict)
+
+    def prepare(self, name: str, settings: Settings, selectors: list[Any]) -> Variant:
+        identity = {
+            key: value
+            for key, value in asdict(settings).items()
+            if key in ("task", "seed", "baselines", "inference", "sampler", "report")
+        }
+        if stan_file := identity["sampler"].pop("stan_file", None):
+            identity["sampler"]["stan_file"] = file_digest(Path(stan_file).expanduser())[:12]
+        variant = Variant(name, settings, (), identity)
+        if settings.task == "infer":
+            sequences = _take_evidence(variant)
+        elif settings.task == "predict":
+            sequences = self._take_model(variant)
+        else:
+            sequences = self._take_corpus(variant, selectors)
+
+        if len(variant.intentions) > 1:
+            identity["intentions"] = variant.intentions
+            resolve_prior(settings.inference.prior, variant.intentions)
+        if settings.report.group_by:
+            from intentinf.evaluation.metrics import check_group_by
+
+            check_group_by(settings.report.group_by, sequences)
+        return variant
+
+    def _take_corpus(self, variant: Variant, selectors: list[Any]) -> pd.DataFrame:
+        settings = variant.settings
+        corpus = self._read(variant, settings, for_training=True)
+        variant.intentions = select_all(selectors, corpus.intentions)
+        variant.identity |= settings.learning
+        if settings.recipe.shared and variant.intentions != corpus.intentions:
+            raise InputError("model=shared is one network for all intentions; use intention=all.")
+        if settings.has_own_network:
+            settings.recipe.check_network()
+        return corpus.sequences
+
+    def _take_model(self, variant: Variant) -> pd.DataFrame:
+        from intentinf.pipeline.saved_model import load_model
+
+        settings = variant.settings
+        variant.model = model = load_model(settings)
+        variant.intentions = tuple(model.intentions)
+        files = sorted(Path(str(settings.model_dir)).expanduser().iterdir())
+        variant.identity["the model"] = [file_digest(path) for path in files if path.is_file()]
+        if hasattr(settings.dataset, "case_sensitive"):
+            dataset = replace(settings.dataset, case_sensitive=model.case_sensitive)
+            settings = replace(settings, dataset=dataset)
+        return self._read(variant, settings, for_training=False).sequences
+
+    def _read(self, variant: Variant, settings: Settings, *, for_training: bool) -> Corpus:
+        key = dataset_key(settings)
+        if key not in self.corpora:
+            corpus = load_corpus(settings.dataset, for_training=for_training)
+            self.corpora[key] = corpus, corpus_digest(corpus)
+            logger.info(
+                "%s%s: %s sequences, %s actions.",
+                *(corpus.name, " (simulated)" * corpus.simulated),
+                *(f"{len(corpus):,}", f"{len(corpus.actions.values):,}"),
+            )
+            for note in corpus.notes:
+                logger.info("%s", note)
+        corpus, variant.digest = self.corpora[key]
+        variant.corpus, variant.identity["the data"] = corpus, variant.digest
+        return corpus
+
+
+def _take_evidence(variant: Variant) -> pd.DataFrame:
+    path = Path(str(variant.settings.from_dir)).expanduser()
+    if path.is_dir():
+        if record := read_json(path / RECORD):
+            check_version(record, path)
+        if not (path / EVIDENCE).exists():
+            inside = sorted(file.parent for file in path.glob(f"*/{EVIDENCE}"))
+            fix = f"one of its variants, such as {inside[0]}" if inside else "a result folder"
+            raise InputError(f"{path} holds no {EVIDENCE}; set from_dir to {fix}.")
+        path /= EVIDENCE
+    elif not path.exists():
+        raise InputError(f"There is no {path}; set from_dir to a result folder or an .npz file.")
+    variant.evidence = evidence = load_evidence(path)
+    variant.intentions = evidence.intentions
+    variant.identity["the evidence"] = file_digest(path)
+    return evidence.sequences
