@@ -13,7 +13,7 @@ from intentinf.data.virtual_users import HANDS, deal_to_virtual_users
 
 MAX_LENGTH = 83
 CONTAINERS = {
-    "kitchen": (*["kitchencabinets"] * 3, "fridge", "microwave", "stove", "dishwasher"),
+    "kitchen": (*["kitchencabinets"] * 2, "fridge", "microwave", "stove", "dishwasher"),
     "livingroom": ("cabinet",),
     "bedroom": ("cabinet",),
     "bathroom": ("bathroomcabinet",),
@@ -23,7 +23,7 @@ FOOD = (*SNACKS, "pancake", "poundcake")
 DISHES = ("cutleryfork", "plate", "waterglass", "wineglass")
 # What each activity moves, where to, and the fewest and most things it moves.
 ACTIVITIES = {
-    "put_fridge": (FOOD, "fridge", (3, 6)),
+    "put_fridge": (FOOD, "fridge", (2, 6)),
     "put_dishwasher": (DISHES, "dishwasher", (2, 6)),
     "read_book": (SNACKS, "coffeetable", (2, 4)),
     "setup_table": (DISHES, "kitchentable", (2, 6)),
@@ -35,9 +35,9 @@ ROOM_OF_TARGET = {
     "kitchentable": "kitchen",
     "coffeetable": "livingroom",
 }
-CHANCE_IN_THE_OPEN = 0.3
-CHANCE_TO_CARRY_TWO = 0.7
-CHANCE_TO_CLOSE = 0.8
+CHANCE_IN_THE_OPEN = 0.5
+CHANCE_TO_CARRY_TWO = 0.85
+CHANCE_TO_CLOSE = 0.7
 
 Errand = tuple[str, str]  # a thing, and where it belongs
 Place = tuple[str, int | None]  # a room, and a container's index in it or None for the open

@@ -1,0 +1,53 @@
+"""Breakfast Actions (Kuehne, Arslan and Serre 2014), from the authors' XML annotations."""
+
+import re
+
+from intentinf.data.archives import members
+from intentinf.data.config import BreakfastConfig
+from intentinf.data.corpus import TEST, TRAIN, Corpus
+from intentinf.data.logs.files import existing_path
+from intentinf.data.splits import check_trainable
+from intentinf.data.wording import counted
+from intentinf.data.xml_files import elements
+from intentinf.errors import InputError
+
+SOURCE = "demo_breakfast/segmentation of https://github.com/hildekuehne/HTK_actionRecognition"
+TESTED = {1: range(3, 16), 2: range(16, 29), 3: range(29, 42), 4: range(42, 55)}
+_SILENCE = "SIL"
+_MAX_FILE_BYTES = 1_000_000  # the real ones have about a thousand
+_NAME = re.compile(r"(?P<user>P\d+)_(?P<camera>[a-z]+\d+)_P\d+_(?P<dish>[a-z]+)")
+
+
+def load(config: BreakfastConfig, *, for_training: bool = True) -> Corpus:
+    path = existing_path(config.path, config.name, f"the folder {SOURCE}, or an archive of it")
+    views: dict[tuple[str, str], dict[str, list[str]]] = {}
+    with members(path, "P*.xml") as files:
+        for name, file in files:
+            source = f"{path}/{name}"
+            parts = _NAME.fullmatch(name.stem)
+            if not parts:
+                raise InputError(f"{source} is not named like P03_cam01_P03_tea.xml; move it.")
+            cameras = views.setdefault((parts["user"], parts["dish"]), {})
+            cameras[name.stem] = _actions(file.read(_MAX_FILE_BYTES), source)
+    if not views:
+        raise InputError(f"{path} holds no file like P03_cam01_P03_tea.xml; get {SOURCE}.")
+    actions, rows = [], []
+    for (user, dish), cameras in sorted(views.items()):
+        # Every camera saw the same performance, which must count once.
+        first = min(cameras)
+        split = TEST if int(user[1:]) in TESTED[config.fold] else TRAIN
+        actions.append(cameras[first])
+        rows.append({"sequence_id": first, "user": user, "split": split, "intention": dish})
+    corpus = Corpus.from_lists(config.name, actions, rows, tuple(sorted({d for _, d in views})))
+    if for_training:
+        check_trainable(corpus, path)
+    n_files = counted(sum(map(len, views.values())), "file")
+    return corpus.noting(f"Kept one camera for each performance in {n_files}, without {_SILENCE}.")
+
+
+def _actions(raw: bytes, source: str) -> list[str]:
+    names = [label.get("name", "") for label in elements(raw, "MotionLabel", source)]
+    actions = [name for name in names if name != _SILENCE]
+    if not actions or not all(actions):
+        raise InputError(f"{source} has no actions, or one without a name; get {SOURCE}.")
+    return actions

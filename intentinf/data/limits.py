@@ -1,0 +1,24 @@
+"""The most that is read. Each is far above real use, so passing one points to a mistake."""
+
+from intentinf.errors import InputError
+
+MAX_BYTES = 2 * 1024**3  # of one log, once decompressed
+MAX_EVENTS = 50_000_000
+MAX_LENGTH = 100_000
+MAX_ACTIONS = 10_000
+MAX_INTENTIONS = 1_000
+
+
+def check_bytes(size: int, source: object) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{source} holds more than the limit of {MAX_BYTES:,} bytes once decompressed; "
+            "keep only the columns and sequences you need."
+        )
+
+
+def check_events(count: int, source: object) -> None:
+    if count > MAX_EVENTS:
+        raise InputError(
+            f"{source} has {count:,} events, and the limit is {MAX_EVENTS:,}; use a sample."
+        )

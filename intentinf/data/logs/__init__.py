@@ -1,0 +1,1 @@
+"""Users' logs: files to a table, and what its columns mean."""

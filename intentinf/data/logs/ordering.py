@@ -1,0 +1,117 @@
+"""The order of the rows: by sequence, then by step or time, then as in the file."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentinf.data.logs.coded import Coded
+from intentinf.data.logs.columns import is_step
+from intentinf.data.logs.table import Table
+from intentinf.data.logs.times import Readings, Unreadable, read_order
+from intentinf.data.wording import counted, listed, quoted
+from intentinf.errors import InputError
+
+_OTHER_COLUMN = "or set dataset.order_column to another column ('' keeps the file's order)"
+SHARED_ID = "if these are two sequences, set dataset.sequence_column=[a,b] to tell them apart"
+
+
+def sort_rows(
+    table: Table, ids: Coded, columns: Sequence[str], day_first: bool | None
+) -> tuple[np.ndarray, list[str]]:
+    """The indices that sort the table, and notes for the user."""
+    order = np.argsort(ids.codes, kind="stable")
+    follows = np.diff(ids.codes[order]) == 0  # whether a sorted row's successor is its sequence's
+
+    def refuse(pairs: np.ndarray, cause: str) -> None:
+        if pairs.any():
+            row, other = order[pairs.argmax() + 1], order[pairs.argmax()]
+            value = " ".join(table.take(np.array([row])).coded(name)[0] for name in columns)
+            subject = f"{quoted(value)} in sequence" if columns else "sequence"
+            raise InputError(
+                f"{table.where(row)}: {subject} {quoted(ids[row])} "
+                f"{cause.format(other=table.where(other))}."
+            )
+
+    if not columns:
+        if table.files is not None:
+            other_file = np.diff(table.files.codes[order]) != 0
+            cause = "is also at {other}, with no step or time to order them; use [file,ID] as "
+            refuse(
+                follows & other_file, cause + "dataset.sequence_column, or name the order_column"
+            )
+        return order, []
+    readings = _readings(table, columns, day_first)
+    key, *other_keys = readings.keys
+    if (follows & _falls(key[order])).any():
+        order = np.lexsort((key, ids.codes))
+    for other_key in other_keys:
+        refuse(follows & _falls(other_key[order]), readings.doubt)
+    ordered = key[order]
+    if readings.time_of_day:
+        cause = "is over 12 hours after {other}, and may be before midnight; add the date"
+        refuse(follows & (np.diff(ordered) > 12 * 3600), cause)
+    ties = follows & (ordered[1:] == ordered[:-1])
+    if is_step(columns[0]):
+        refuse(ties, f"repeats the step at {{other}}; {SHARED_ID}, {_OTHER_COLUMN}")
+    if not ties.any():
+        return order, []
+    tied = counted(ties.sum(), "action")
+    return order, [f"The file's order decides for {tied} at the same time as the one before."]
+
+
+def _falls(key: np.ndarray) -> np.ndarray:
+    return key[1:] < key[:-1]
+
+
+def _readings(table: Table, columns: Sequence[str], day_first: bool | None) -> Readings:
+    missing = f"no value in {listed(columns)}; fill it in, {_OTHER_COLUMN}."
+    cells = table.cells[columns[0]]
+    if len(columns) == 1 and _is_ordered_type(cells.type):
+        table.refuse(cells.is_null(nan_is_null=True).to_numpy(), lambda _: missing)
+        return Readings([cells.to_numpy()])
+    parts = [pc.utf8_trim_whitespace(table.text(name)) for name in columns]
+    for part in parts:
+        table.refuse(pc.equal(part, "").to_numpy(), lambda _: missing)
+    if len(parts) > 1:
+        return _joint_readings(table, parts, columns, day_first)
+    return _parsed(table, parts[0], columns, day_first)
+
+
+def _joint_readings(
+    table: Table, parts: list[pa.ChunkedArray], columns: Sequence[str], day_first: bool | None
+) -> Readings:
+    """A date and a time of day, or counters such as block and step, the first counting most."""
+    if len(parts) == 2 and ":" in parts[1][0].as_py():
+        dates = pc.replace_substring_regex(parts[0], r"[ T]00:00:00(\.0+)?$", "")
+        return _parsed(table, pc.binary_join_element_wise(dates, parts[1], " "), columns, day_first)
+    readings = [_parsed(table, part, columns, day_first) for part in parts]
+    doubt = next((reading.doubt for reading in readings if len(reading.keys) > 1), "")
+    return Readings([_ranks([r.keys[which] for r in readings]) for which in (0, -1)], doubt)
+
+
+def _ranks(keys: list[np.ndarray]) -> np.ndarray:
+    ranks = np.zeros(len(keys[0]), dtype=np.int64)
+    for key in keys:
+        within = np.unique(key, return_inverse=True)[1]
+        ranks = np.unique(ranks * len(key) + within, return_inverse=True)[1]
+    return ranks
+
+
+def _parsed(
+    table: Table, text: pa.ChunkedArray, columns: Sequence[str], day_first: bool | None
+) -> Readings:
+    try:
+        return read_order(text, day_first)
+    except Unreadable as error:
+        raise InputError(
+            f"{table.where(error.row)}: {quoted(text[error.row].as_py())} in {listed(columns)} "
+            f"{error}; correct it, {_OTHER_COLUMN}."
+        ) from error
+
+
+def _is_ordered_type(kind: pa.DataType) -> bool:
+    types = pa.types
+    tests = (types.is_integer, types.is_floating, types.is_timestamp, types.is_duration)
+    return any(test(kind) for test in tests)

@@ -1,0 +1,54 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from intentinf.data import limits
+from intentinf.data.config import LogConfig
+from intentinf.data.logs.grid import HEADER_SEARCH_ROWS, columns_of, find_header, table_below
+from intentinf.data.logs.records import cell_text
+from intentinf.data.logs.table import Table
+from intentinf.data.logs.unpacking import read_bytes, reading
+from intentinf.data.wording import listed, quoted
+from intentinf.errors import InputError
+
+
+def read(path: Path, config: LogConfig) -> Table:
+    raw = read_bytes(path)
+    with reading(path, "a workbook", CalamineError, zipfile.BadZipFile):
+        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+            limits.check_bytes(sum(member.file_size for member in archive.infolist()), path)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        names = workbook.sheet_names
+        if config.sheet is not None and config.sheet not in names:
+            raise InputError(
+                f"{path} has no sheet {quoted(config.sheet)}; "
+                f"set dataset.sheet to one of {listed(names)}."
+            )
+        wanted = names if config.sheet is None else [config.sheet]
+        sheets = {name: _rows(workbook.get_sheet_by_name(name)) for name in wanted}
+    headers = {name: find_header(sheets[name][:HEADER_SEARCH_ROWS], config) for name in sheets}
+    chosen = max(headers, key=lambda name: headers[name].fit)
+    header = headers[chosen]
+    logs = [name for name in headers if headers[name].n_known >= max(header.n_known - 1, 2)]
+    if len(logs) > 1:
+        raise InputError(
+            f"{path}: the sheets {listed(logs)} could each be the log; "
+            "choose with dataset.sheet=NAME, or put them on one sheet."
+        )
+    columns = columns_of(sheets[chosen][header.position + 1 :], len(header.names))
+    table = table_below(header, columns, path)
+    return table.noting(f"Read the sheet {quoted(chosen)} only.") if len(names) > 1 else table
+
+
+def _rows(sheet: CalamineSheet) -> list[list[str]]:
+    rows = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A merged cell shows its value on all of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows

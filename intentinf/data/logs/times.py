@@ -1,0 +1,156 @@
+"""Text that orders events, as numbers. Where it can be read in several ways, each is given."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from intentinf.data.logs.coded import Coded
+
+_SAMPLE_ROWS = 100
+_NUMBER_STYLES = {
+    ".": r"^[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+|\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+)(\.\d+)?$",
+    ",": r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+|\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+)(,\d+)?$",
+}
+_COUNTER = r"^(?P<before>[^\d:]*)(?P<number>\d+(?:\.\d+)?)(?P<after>[^\d:]*)$"
+_CLOCK = (
+    r"(?s)^(?P<head>[^:]*)"
+    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d))?(?P<part>[.,]\d+)?)?(?P<tail>.*)$"
+)
+_DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)[./-] ?(\d\d?)[./-] ?\d{2,4}")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Unreadable(ValueError):
+    def __init__(self, row: int, cause: str = "is neither a number nor a date") -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Readings:
+    keys: list[np.ndarray]
+    doubt: str = ""  # what to tell the user if the keys disagree on an order
+    time_of_day: bool = False  # the first key is seconds since midnight
+
+
+def read_order(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
+    if (exact := _cast(text, pa.int64())) is not None:
+        return Readings([exact])
+    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        if (exact := _cast(text, kind)) is not None:
+            return Readings([exact])
+    return _numbers(text) or _counters(text) or _dates(text, day_first)
+
+
+def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray | None:
+    try:
+        text[:_SAMPLE_ROWS].cast(kind)  # Arrow is slow to fail on a long column
+        return text.cast(kind).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    parts = (text[:_SAMPLE_ROWS], text)
+    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in parts)
+
+
+def _numbers(text: pa.ChunkedArray) -> Readings | None:
+    text = pc.replace_substring(text, "−", "-")
+    as_written = _cast(text, pa.float64())
+    if as_written is not None and not np.isfinite(as_written).all():
+        raise Unreadable(int(np.isfinite(as_written).argmin()))
+    keys = [as_written]
+    for point in "," if as_written is not None else ".,":
+        if _all_match(text, _NUMBER_STYLES[point]):
+            digits = pc.replace_substring_regex(text, rf"[^-\d{point}]", "")
+            keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
+    doubt = "could have a decimal mark or a thousands mark; write it without thousands marks"
+    found = [key for key in keys if key is not None]
+    return Readings(found, doubt) if found else None
+
+
+def _counters(text: pa.ChunkedArray) -> Readings | None:
+    """Such as `step 10` or `1.5 s`, with the same words in every row."""
+    if not _all_match(text, _COUNTER):
+        return None
+    before, number, after = pc.extract_regex(text, _COUNTER).flatten()
+    if any(len(pc.utf8_lower(words).unique()) > 1 for words in (before, after)):
+        return None
+    return Readings([number.cast(pa.float64()).to_numpy()])
+
+
+def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
+    """Hours are few, so dateutil reads each once; Arrow adds the minutes and seconds."""
+    head, minute, second, part, tail = pc.extract_regex(text, _CLOCK).flatten()
+    minutes, seconds, parts = (_each(Coded.of(cells), _number) for cells in (minute, second, part))
+    if _all_match(text, r"^\d+(:\d\d){1,2}([.,]\d+)?$"):
+        first = head.cast(pa.float64()).to_numpy()
+        clock = first * 3600 + minutes * 60 + seconds + parts
+        stopwatch = np.where(pc.equal(second, "").to_numpy(), first * 60 + minutes + parts, clock)
+        doubt = "could be hours or minutes; write it as h:mm:ss"
+        return Readings([clock, stopwatch], doubt, time_of_day=first.max() == 23)
+    full_hour = pc.if_else(pc.equal(minute, ""), "", ":00")
+    hours = Coded.of(pc.binary_join_element_wise(head, full_hour, tail, ""))
+    keys = [
+        _each(hours, _HourParser(first)) + minutes * 60 + seconds + parts
+        for first in _day_orders(hours, day_first)
+    ]
+    doubt = "could have the day or the month first; set dataset.day_first=true or false"
+    return Readings(keys, doubt, time_of_day=keys[0].min() >= 0 and keys[0].max() < 24 * 3600)
+
+
+def _number(digits: str) -> float:
+    return float(digits.replace(",", ".") or 0)
+
+
+def _each(column: Coded, parse: Callable[[str], float]) -> np.ndarray:
+    numbers = np.empty(len(column.values))
+    for code, value in enumerate(column.values):
+        try:
+            numbers[code] = parse(value)
+        except (parser.ParserError, OverflowError) as error:
+            raise Unreadable(int((column.codes == code).argmax())) from error
+        except ValueError as error:
+            raise Unreadable(int((column.codes == code).argmax()), str(error)) from error
+    return numbers[column.codes]
+
+
+def _day_orders(dates: Coded, day_first: bool | None) -> list[bool]:
+    """The values of `day_first` that the dates allow."""
+    pairs = [match.groups() for match in map(_DAY_AND_MONTH.search, dates.values) if match]
+    if not pairs:
+        return [False]
+    orders = [False, True] if day_first is None else [day_first]
+    if allowed := [first for first in orders if all(int(pair[first]) <= 12 for pair in pairs)]:
+        return allowed
+    month = 1 + orders[0]
+    wrong = dates.where(lambda date: (m := _DAY_AND_MONTH.search(date)) and int(m[month]) > 12)
+    cause = "has its day and month the other way round from other rows, or from dataset.day_first"
+    raise Unreadable(int(wrong.argmax()), cause)
+
+
+class _HourParser:
+    def __init__(self, day_first: bool) -> None:
+        self.day_first = day_first
+        self.zones: set[str | None] = set()
+
+    def __call__(self, text: str) -> float:
+        if text.isdigit():  # dateutil would take it for a day of the month
+            raise ValueError("is a bare number, and other rows are not")
+        day_first = self.day_first and bool(_DAY_AND_MONTH.search(text))
+        undated = _EPOCH.replace(tzinfo=None)
+        moment = parser.parse(text, default=undated, dayfirst=day_first, tzinfos=self._offset)
+        if len(self.zones) > 1:
+            raise ValueError("names its time zone unlike other rows; use offsets, as +01:00")
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
+
+    def _offset(self, name: str | None, offset: int | None) -> int:
+        self.zones.add(name if offset is None else "offset")
+        return offset or 0

@@ -1,0 +1,42 @@
+"""A file's bytes, gzipped or not, within the size limit."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from intentinf.data import limits
+from intentinf.errors import InputError
+
+_CHUNK = 1 << 24
+
+
+@contextmanager
+def reading(source: object, what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaints about a file into one that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, EOFError, zlib.error, *errors) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"{source} cannot be read as {what} ({cause}); is it cut off, or another format?"
+        ) from error
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path, "a file"):
+        limits.check_bytes(path.stat().st_size, path)
+        raw = path.read_bytes()
+    # By content, because browsers unpack a download and keep its name.
+    if not raw.startswith(b"\x1f\x8b"):
+        return raw
+    with reading(path, "gzip"), gzip.open(path) as file:
+        # Measured first, so that too large a file never fills the memory.
+        while file.read(_CHUNK):
+            limits.check_bytes(file.tell(), path)
+        size = file.tell()
+        file.seek(0)
+        return file.read(size)

@@ -1,0 +1,120 @@
+"""What splits are called, and how one is made."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from intentinf.data.config import MIN_TRAINING_SEQUENCES
+from intentinf.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from intentinf.data.labels import caseless
+from intentinf.data.wording import counted, listed
+from intentinf.errors import InputError
+
+_SPELLINGS = {
+    TRAIN: r"train(?:ing)?|trn|trainval",
+    VALIDATION: r"val(?:id(?:ate|ation)?)?|dev(?:el(?:opment)?)?",
+    TEST: r"test(?:ing)?|tst|holdout|heldout|eval(?:uation)?",
+}
+
+
+def split_name(text: str) -> str | None:
+    """Our name for a split as people spell it: `Training set` is train, `Test 2` is test2."""
+    letters = re.sub(r"[\W_]", "", caseless(text))
+    for name, pattern in _SPELLINGS.items():
+        if match := re.fullmatch(rf"(?:{pattern})(?:set|data|split)?(\d*)", letters):
+            return name + match[1] if name == TEST else name
+    return None
+
+
+def hold_out(corpus: Corpus, fraction: float, seed: int) -> Corpus:
+    """Move about this fraction of the `train` sequences to `test`: whole users, if possible."""
+    pool = np.flatnonzero((corpus.sequences["split"] == TRAIN).to_numpy() & corpus.is_training)
+    labels = corpus.labels[pool]
+    totals = np.bincount(corpus.labels[corpus.is_training], minlength=len(corpus.intentions))
+    spare = totals - MIN_TRAINING_SEQUENCES
+    users = corpus.sequences["user"].to_numpy()[pool]
+    rng = np.random.default_rng(seed)
+    if len(set(users) - {""}) > 1:
+        validating = corpus.sequences["user"][corpus.sequences["split"] == VALIDATION]
+        held = _whole_users(users, labels, spare, fraction, set(validating) - {""}, rng)
+        if not held.any():
+            raise InputError(
+                "No user can be held out for testing and leave every intention "
+                f"{MIN_TRAINING_SEQUENCES} training sequences; add users, give a split column, "
+                "or split by sequence with dataset.user_column=''."
+            )
+        how = f"all of {counted(len(set(users[held]) - {''}), 'user')}"
+    else:
+        held = _of_each_intention(labels, spare, fraction, rng)
+        how = "some of each intention"
+    splits = corpus.sequences["split"].to_numpy(dtype=object, copy=True)
+    splits[pool[held]] = TEST
+    note = f"Held out {counted(held.sum(), 'sequence')} for testing: {how}."
+    return corpus.assign(split=splits).noting(note)
+
+
+def _whole_users(
+    users: np.ndarray,
+    labels: np.ndarray,
+    spare: np.ndarray,
+    fraction: float,
+    staying: set[str],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    groups, names = pd.factorize(users)
+    # A sequence without a user is a group of its own.
+    groups = np.where(users == "", len(names) + np.arange(len(users)), groups)
+    order = np.argsort(groups, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    # However the users fall, training keeps at least half of what a split by sequence would.
+    totals = np.bincount(labels, minlength=len(spare))
+    spare = np.minimum(spare, np.ceil(totals * (1 + fraction) / 2))
+    held = np.zeros(len(users), dtype=bool)
+    wanted = fraction * len(users)
+    n_held = 0
+    for group in rng.permutation(len(members)):
+        rows = members[group]
+        if n_held >= wanted:
+            break
+        counts = np.bincount(labels[rows], minlength=len(spare))
+        overshoots = n_held > 0 and n_held + len(rows) / 2 > wanted
+        if not overshoots and (counts <= spare).all() and users[rows[0]] not in staying:
+            held[rows] = True
+            spare = spare - counts
+            n_held += len(rows)
+    return held
+
+
+def _of_each_intention(
+    labels: np.ndarray, spare: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    held = np.zeros(len(labels), dtype=bool)
+    for label, most in enumerate(spare):
+        rows = np.flatnonzero(labels == label)
+        held[rng.permutation(rows)[: min(max(1, round(fraction * len(rows))), most)]] = True
+    return held
+
+
+def check_trainable(corpus: Corpus, source: object) -> None:
+    if len(corpus.intentions) < 2:
+        found = f"only {listed(corpus.intentions)}" if corpus.intentions else "none"
+        raise InputError(
+            f"{source}: training needs at least two intentions, and found {found}; "
+            "check dataset.intention_column."
+        )
+    counts = np.bincount(corpus.labels[corpus.is_training], minlength=len(corpus.intentions))
+    scarce = np.flatnonzero(counts < MIN_TRAINING_SEQUENCES)
+    if len(scarce):
+        example = corpus.sequences["sequence_id"][corpus.labels == scarce[0]][:1]
+        where = f" (see sequence {listed(example)})" if len(example) else ""
+        raise InputError(
+            f"{source}: fewer than {MIN_TRAINING_SEQUENCES} training sequences have the intention "
+            f"{listed(corpus.intentions[index] for index in scarce)}{where}; correct the label, "
+            "add sequences, or keep only the others with dataset.intentions=[a,b]."
+        )
+    if corpus.actions.lengths.max() == 1:
+        raise InputError(
+            f"{source}: every sequence has a single action; check dataset.sequence_column, "
+            "or set dataset.action_separator if a cell holds several."
+        )
