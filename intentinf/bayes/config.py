@@ -72,7 +72,7 @@ class FilterConfig:
     # The Monte Carlo error to stay under, in posterior standard deviations.
     tolerance: float = 0.016
     # The most count vectors to enumerate; longer prefixes get particles.
-    exact_budget: int = 8192
+    exact_budget: int = 4096
     max_particles: int = 131_072
     device: str = "auto"
 
@@ -84,7 +84,8 @@ class FilterConfig:
             raise InputError(f"sampler.device is {self.device!r}; choose auto, cpu or cuda.")
 
 
-SAMPLERS: dict[str, type[StanConfig] | type[FilterConfig]] = {
+SamplerConfig = StanConfig | FilterConfig
+SAMPLERS: dict[str, type[SamplerConfig]] = {
     "stan": StanConfig,
     "filter": FilterConfig,
 }

@@ -1,0 +1,91 @@
+"""Stan programs, compiled once into a cache keyed by their content and the toolchain."""
+
+import hashlib
+import logging
+import os
+import platform
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+from intentinf.atomic import atomic
+from intentinf.bayes.cmdstan import ensure_cmdstan, version_of
+from intentinf.bayes.processes import run
+from intentinf.errors import InputError, IntentinfError
+from intentinf.locations import cache_dir, shipped
+
+logger = logging.getLogger(__name__)
+
+STANC_FLAGS = "--O1"
+
+
+def stan_source(stan_file: str | None) -> bytes:
+    """The user's program, or the shipped one."""
+    path = Path(stan_file).expanduser() if stan_file else shipped("stan_models") / "share.stan"
+    return path.read_bytes()
+
+
+def compiled(source: bytes) -> Path:
+    """The program's executable. One that is missing or damaged is built now."""
+    cmdstan = ensure_cmdstan()
+    toolchain = (cmdstan, version_of(cmdstan), _make_command(cmdstan), platform.machine())
+    key = hashlib.sha256(source + repr(toolchain).encode()).hexdigest()[:24]
+    executable = cache_dir().resolve() / "programs" / key / "program"
+    checksum = executable.with_suffix(".sha256")
+    # One lock for all programs, because a build may also write inside CmdStan's folder.
+    if not _is_intact(executable, checksum):
+        with FileLock(executable.parent.with_name("build.lock")):
+            if not _is_intact(executable, checksum):
+                _build(source, cmdstan, executable)
+                with atomic(checksum) as draft:
+                    draft.write_bytes(_digest(executable))
+    return executable
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
+
+
+def _is_intact(executable: Path, checksum: Path) -> bool:
+    return (
+        os.access(executable, os.X_OK)
+        and checksum.is_file()
+        and checksum.read_bytes() == _digest(executable)
+    )
+
+
+def _make_command(cmdstan: Path) -> list[str]:
+    """A conda build of CmdStan links only with the compiler that came with it."""
+    prefix = cmdstan.parent.parent
+    compilers = sorted(
+        [*prefix.glob("bin/*-conda-linux-gnu-c++"), *prefix.glob("bin/*-apple-darwin*-clang++")]
+    )
+    if not compilers:
+        return ["make"]
+    # Relative to CmdStan's folder, where make runs: make splits absolute paths at spaces.
+    return [str(prefix / "bin" / "make"), f"CXX=../{compilers[0].name}", "TBB_INC=../../include"]
+
+
+def _build(source: bytes, cmdstan: Path, executable: Path) -> None:
+    logger.info("Compiling the Stan program (about half a minute, once)")
+    # make cannot name a target with a space in it, which the cache's path and $TMPDIR may have.
+    with TemporaryDirectory(dir="/tmp") as folder:
+        target = Path(folder) / "program"
+        target.with_suffix(".stan").write_bytes(source)
+        status, output = run([cmdstan / "bin" / "stanc", "program.stan"], cwd=target.parent)
+        if status:
+            raise InputError(f"Stan cannot compile sampler.stan_file:\n{output}")
+        target.with_suffix(".hpp").unlink()
+        # An outer `make test` must not pass its flags on to CmdStan's makefile.
+        environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
+        command = [*_make_command(cmdstan), f"STANCFLAGS={STANC_FLAGS}", str(target)]
+        status, output = run(command, cwd=cmdstan, environment=environment)
+        if status:
+            raise IntentinfError(
+                f"The C++ build of the Stan program failed in {cmdstan}; check its compiler (on "
+                f"macOS, run xcode-select --install), or use sampler=filter:\n{output[-1500:]}"
+            )
+        with atomic(executable) as draft:
+            shutil.copy(target, draft)

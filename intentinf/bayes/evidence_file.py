@@ -1,0 +1,122 @@
+"""evidence.npz: written by every run, and by users with networks of their own."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intentinf.atomic import atomic
+from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.bayes.own_evidence import check_log_p, evidence_from_arrays
+from intentinf.data.ragged import Ragged
+from intentinf.errors import InputError
+
+FORMAT_VERSION = 1
+OWN_COLUMN = "column:"
+_KEYS = {
+    *("format_version", "p", "log_p", "lengths", "intentions", "actions", "action_names"),
+    *("calibrated", "simulated", "virtual_users", *SEQUENCE_COLUMNS),
+}
+
+
+def save_evidence(evidence: Evidence, path: Path) -> None:
+    arrays: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "log_p": evidence.log_p.values,
+        "lengths": evidence.log_p.lengths,
+        "intentions": np.array(evidence.intentions, dtype=str),
+        "action_names": np.array(evidence.action_names, dtype=str),
+        "simulated": evidence.simulated,
+        "virtual_users": evidence.virtual_users,
+    }
+    if evidence.calibrated is not None:
+        arrays["calibrated"] = evidence.calibrated.values
+    if evidence.actions is not None:
+        arrays["actions"] = evidence.actions.values
+    for name, column in evidence.sequences.items():
+        key = str(name) if name in SEQUENCE_COLUMNS else f"{OWN_COLUMN}{name}"
+        arrays[key] = np.array(column.tolist(), dtype=str)
+    with atomic(Path(path)) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load_evidence(path: Path) -> Evidence:
+    """Read and check a file in the format of docs/evidence.md."""
+    try:
+        with np.lib.npyio.NpzFile(Path(path), allow_pickle=False) as file:
+            arrays = dict(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{path} is damaged or not an .npz file; use numpy.savez.") from error
+    except ValueError as error:
+        raise InputError(
+            f"{path} holds Python objects, which are never loaded; join the sequences with "
+            "numpy.concatenate, add `lengths`, and save text with dtype=str."
+        ) from error
+    try:
+        return _evidence_from(arrays)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
+    if not np.array_equal(arrays.get("format_version", FORMAT_VERSION), FORMAT_VERSION):
+        raise InputError(f"its format is {arrays['format_version']}; upgrade intentinf to read it.")
+    if unknown := [key for key in arrays if key not in _KEYS and not key.startswith(OWN_COLUMN)]:
+        raise InputError(f"unknown array `{unknown[0]}`; the names are {', '.join(sorted(_KEYS))}.")
+    if ("p" in arrays) == ("log_p" in arrays) or "lengths" not in arrays:
+        raise InputError("it needs `lengths` and one of `p` and `log_p`.")
+    lengths = arrays["lengths"]
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iu" or (lengths < 0).any():
+        raise InputError("`lengths` must list each sequence's number of steps, as integers.")
+
+    def by_step(key: str) -> Ragged:
+        if arrays[key].shape[:1] != (lengths.sum(),):
+            raise InputError(
+                f"`{key}` has shape {arrays[key].shape}, but `lengths` adds up to {lengths.sum()}; "
+                "join the sequences along the first axis, without padding."
+            )
+        return Ragged.from_lengths(arrays[key], lengths)
+
+    columns = {
+        key.removeprefix(OWN_COLUMN): _text(key, values)
+        for key, values in arrays.items()
+        if key in SEQUENCE_COLUMNS or key.startswith(OWN_COLUMN)
+    }
+    if wrong := [name for name, column in columns.items() if len(column) != len(lengths)]:
+        raise InputError(f"`{wrong[0]}` needs one entry for each of the {len(lengths)} sequences.")
+    actions = by_step("actions") if "actions" in arrays else None
+    given = evidence_from_arrays(
+        by_step("log_p" if "log_p" in arrays else "p"),
+        actions=actions,
+        log="log_p" in arrays,
+        intentions=_text("intentions", arrays["intentions"]) if "intentions" in arrays else None,
+        sequences=pd.DataFrame(columns) if columns else None,
+    )
+    calibrated = by_step("calibrated") if "calibrated" in arrays else None
+    if calibrated is not None:
+        if calibrated.values.shape != given.log_p.values.shape:
+            raise InputError("`calibrated` must have a row per step and a column per intention.")
+        check_log_p(calibrated)
+    action_names = tuple(_text("action_names", arrays.get("action_names", np.empty(0))))
+    return Evidence(
+        given.log_p,
+        given.intentions,
+        given.sequences,
+        calibrated,
+        actions if action_names else None,
+        action_names,
+        simulated=bool(np.any(arrays.get("simulated", False))),
+        virtual_users=bool(np.any(arrays.get("virtual_users", False))),
+    )
+
+
+def _text(key: str, values: np.ndarray) -> list[str]:
+    if values.ndim != 1:
+        raise InputError(f"`{key}` must be a flat list, but has shape {values.shape}.")
+    return values.astype(str).tolist()

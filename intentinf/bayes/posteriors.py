@@ -1,0 +1,105 @@
+"""The answers for every sequence, fraction and intention."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from intentinf.atomic import atomic
+from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posteriors:
+    """For S sequences, F fractions and N intentions."""
+
+    evidence: Evidence
+    fractions: tuple[float, ...]
+    prior: np.ndarray
+    alpha: float
+    sampler: str
+    n_observed: np.ndarray  # S×F
+    # S×F×N. The share is how much of the behaviour an intention explains.
+    share_mean: np.ndarray
+    share_q05: np.ndarray
+    share_q95: np.ndarray
+    # S×F×N, and NaN where no chains ran.
+    rhat: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    # S×F. The Monte Carlo error of the mean share, in posterior standard deviations.
+    error: np.ndarray
+    divergences: np.ndarray
+    resampled: np.ndarray  # failed the sampler's checks at first
+    flagged: np.ndarray  # still fails them
+    # `share` by chain, draw, sequence and intention at the last fraction; worst sequence first.
+    draws: "xr.Dataset | None" = None
+
+    def __repr__(self) -> str:
+        shape = "{} sequences, {} fractions, {} intentions".format(*self.share_mean.shape)
+        return f"Posteriors({shape}, sampler={self.sampler!r})"
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """S×F×N: the chance that the whole sequence has that one intention.
+
+        NaN where every intention is ruled out, by a zero in the evidence or in the prior.
+        """
+        with np.errstate(invalid="ignore"):
+            return self.evidence.probability(self.prior).at_prefixes(self.n_observed)
+
+    def convergence(self) -> dict[str, Any]:
+        """The worst of each diagnostic (None without chains), and counts over the posteriors."""
+
+        def worst(values: np.ndarray, pick: np.ufunc) -> float | None:
+            value = float(pick.reduce(values, axis=None))
+            return value if np.isfinite(value) else None
+
+        return {
+            "sampler": self.sampler,
+            "posteriors": int(self.flagged.size),
+            "max_rhat": worst(self.rhat, np.fmax),
+            "min_ess_bulk": worst(self.ess_bulk, np.fmin),
+            "min_ess_tail": worst(self.ess_tail, np.fmin),
+            "max_error": worst(self.error, np.fmax),
+            "divergences": int(self.divergences.sum()),
+            "resampled": int(self.resampled.sum()),
+            "flagged": int(self.flagged.sum()),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each sequence, fraction and intention: the columns of posteriors.csv."""
+        sequence, fraction, intention = np.indices(self.share_mean.shape).reshape(3, -1)
+        about = self.evidence.sequences.iloc[sequence].reset_index(drop=True)
+        answers = pd.DataFrame(
+            {
+                "fraction": np.array(self.fractions)[fraction],
+                "n_observed": self.n_observed[sequence, fraction],
+                "intention": pd.Index(self.evidence.intentions)[intention],
+                "probability": self.probability.ravel(),
+                "share_mean": self.share_mean.ravel(),
+                "share_q05": self.share_q05.ravel(),
+                "share_q95": self.share_q95.ravel(),
+                "rhat": self.rhat.ravel(),
+                "ess_bulk": self.ess_bulk.ravel(),
+            }
+        )
+        standard = list(SEQUENCE_COLUMNS)
+        return pd.concat([about[standard], answers, about.drop(columns=standard)], axis=1)
+
+    def save_draws(self, path: Path) -> None:
+        """Write a netCDF file that `arviz.from_netcdf` opens."""
+        import xarray as xr
+
+        if self.draws is None:
+            raise InputError("There are no draws; they need sampler=stan and keep_draws above 0.")
+        tree = xr.DataTree.from_dict({"posterior": self.draws})
+        with atomic(Path(path)) as draft:
+            tree.to_netcdf(draft, engine="h5netcdf")

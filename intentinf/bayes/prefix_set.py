@@ -1,0 +1,91 @@
+"""What a sampler is given, and what it gives back."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from intentinf.data.ragged import Ragged
+
+
+@dataclass(frozen=True, eq=False)
+class PrefixSet:
+    """Prefix j is the first `n_observed[j]` rows of `p[owners[j]]`. A row's largest entry is 1."""
+
+    p: Ragged
+    owners: np.ndarray
+    n_observed: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.p[self.owners[index]][: self.n_observed[index]]
+
+    @property
+    def n_intentions(self) -> int:
+        return self.p.values.shape[1]
+
+    def take(self, indices: np.ndarray) -> Self:
+        """These prefixes, with no sequence that they do not need."""
+        needed, owners = np.unique(self.owners[indices], return_inverse=True)
+        return type(self)(self.p.take(needed), owners, self.n_observed[indices])
+
+    def reach(self) -> np.ndarray:
+        """For each sequence, the length of its longest prefix."""
+        reach = np.zeros(len(self.p), dtype=np.int64)
+        np.maximum.at(reach, self.owners, self.n_observed)
+        return reach
+
+
+@dataclass(eq=False)
+class Estimates:
+    """A row for each prefix; NaN where a sampler has nothing to say."""
+
+    share_mean: np.ndarray
+    share_q05: np.ndarray
+    share_q95: np.ndarray
+    rhat: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    error: np.ndarray
+    divergences: np.ndarray
+    resampled: np.ndarray
+    flagged: np.ndarray
+
+    @classmethod
+    def blank(cls, count: int, n_intentions: int) -> Self:
+        by_intention = ("share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "ess_tail")
+        return cls(
+            **{name: np.full((count, n_intentions), np.nan) for name in by_intention},
+            error=np.zeros(count),
+            divergences=np.zeros(count, dtype=np.int64),
+            resampled=np.zeros(count, dtype=bool),
+            flagged=np.zeros(count, dtype=bool),
+        )
+
+
+ESTIMATE_NAMES = tuple(field.name for field in fields(Estimates))
+
+
+def relative_evidence(log_p: np.ndarray) -> np.ndarray:
+    """Probabilities with each row's largest at 1. Scaling a row changes no posterior."""
+    p = np.subtract(log_p, log_p.max(axis=-1, keepdims=True), dtype=np.float64)
+    return np.exp(p, out=p)
+
+
+def distinct_prefixes(p: Ragged, n_observed: np.ndarray) -> tuple[PrefixSet, np.ndarray]:
+    """Each different prefix once, by length of sequence, and where each of `n_observed` went."""
+    places: dict[bytes, int] = {}
+    index = np.empty_like(n_observed)
+    order = np.argsort(p.lengths, kind="stable")
+    for sequence in order:
+        rows, digest = p[sequence], hashlib.blake2b(digest_size=16)
+        for column, (start, end) in enumerate(pairwise([0, *n_observed[sequence].tolist()])):
+            digest.update(rows[start:end].tobytes())
+            index[sequence, column] = places.setdefault(digest.digest(), len(places))
+    _, first = np.unique(index[order], return_index=True)
+    owners, columns = order[first // index.shape[1]], first % index.shape[1]
+    return PrefixSet(p, owners, n_observed[owners, columns]), index
