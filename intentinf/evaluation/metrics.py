@@ -1,0 +1,154 @@
+"""A run's scores, as metrics.json holds them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.posteriors import Posteriors
+from intentinf.data.ragged import Ragged
+from intentinf.errors import InputError
+from intentinf.evaluation.scores import Outcomes, credit, leaders, paired_interval
+
+FEWEST_USERS_TO_RESAMPLE = 10
+
+
+def true_labels(evidence: Evidence) -> np.ndarray:
+    """Each sequence's index in `intentions`, or -1."""
+    intentions = pd.Index(evidence.intentions, dtype=object)
+    return intentions.get_indexer(evidence.sequences["true_intention"])
+
+
+def check_group_by(group_by: Sequence[str], sequences: pd.DataFrame) -> None:
+    for column in group_by:
+        if column not in sequences:
+            raise InputError(
+                f"report.group_by names {column!r}, which is not a per-sequence column; "
+                f"choose from {', '.join(sequences.columns)}."
+            )
+
+
+def share_ceiling(posteriors: Posteriors) -> np.ndarray:
+    """The largest mean share that each prefix allows: one intention explains all its actions."""
+    n, alpha = posteriors.n_observed, posteriors.alpha
+    return (n + alpha) / (n + alpha * len(posteriors.evidence.intentions))
+
+
+def score(
+    posteriors: Posteriors,
+    baselines: Mapping[str, Ragged],
+    group_by: Sequence[str] = (),
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Score the labelled sequences. Without any, there are only the counts and the names."""
+    evidence = posteriors.evidence
+    # The corpus calls `intention` what the posteriors call `true_intention`.
+    sequences = evidence.sequences.assign(intention=evidence.sequences["true_intention"])
+    check_group_by(group_by, sequences)
+    labels = true_labels(evidence)
+    scored = labels >= 0
+    counts = {
+        "intentions": list(evidence.intentions),
+        "simulated": bool(evidence.simulated),
+        "n_sequences": len(labels),
+        "n_scored": int(scored.sum()),
+    }
+    if not scored.any():
+        return counts
+
+    labels, sequences = labels[scored], sequences[scored]
+    probability = posteriors.probability[scored]
+    ours = _Sheet(Outcomes.of(probability, labels), posteriors.fractions)
+    ours.extras = {
+        "share_accuracy": credit(posteriors.share_mean[scored], labels),
+        "top_share_mean": posteriors.share_mean[scored].max(axis=-1),
+        "top_share_ceiling": share_ceiling(posteriors)[scored],
+    }
+    users = _real_users(sequences["user"].to_numpy(), evidence.virtual_users)
+
+    def baseline(steps: Ragged) -> dict[str, Any]:
+        theirs = Outcomes.of(steps.at_prefixes(posteriors.n_observed)[scored], labels)
+        differences = {
+            "accuracy": ours.outcomes.credit - theirs.credit,
+            "log_loss": ours.outcomes.surprise - theirs.surprise,
+        }
+        return {
+            **_Sheet(theirs, posteriors.fractions).whole(),
+            **_step_scores(steps.take(scored), labels),
+            "ours_minus_baseline": {
+                name: paired_interval(values, users, seed)._asdict()
+                for name, values in differences.items()
+            },
+            "resampled": "sequences" if users is None else "users",
+        }
+
+    return {
+        **counts,
+        **ours.whole(),
+        **_step_scores(evidence.probability(posteriors.prior).take(scored), labels),
+        "by_split": ours.by(sequences["split"]),
+        "by_intention": ours.by(sequences["intention"]),
+        "by_group": {column: ours.by(sequences[column]) for column in group_by},
+        "confusion": {
+            "all_fractions": _confusion(leaders(probability).sum(axis=1), labels),
+            "last_fraction": _confusion(leaders(probability[:, -1]), labels),
+        },
+        "reliability": ours.outcomes.reliability().to_dict("records"),
+        "baselines": {name: baseline(steps) for name, steps in baselines.items()},
+    }
+
+
+class _Sheet:
+    """Outcomes for sequences × fractions, and `extras` of that shape to average beside them."""
+
+    def __init__(self, outcomes: Outcomes, fractions: Sequence[float]) -> None:
+        self.outcomes = outcomes
+        self.fractions = [float(fraction) for fraction in fractions]
+        self.extras: dict[str, np.ndarray] = {}
+
+    def whole(self) -> dict[str, Any]:
+        return self.by(pd.Series("", index=range(len(self.outcomes.credit))))[""]
+
+    def by(self, column: pd.Series) -> dict[str, Any]:
+        codes, values = pd.factorize(column, sort=True)
+        width = len(self.fractions)
+        overall = self._rows(codes[:, None])
+        cells = iter(self._rows(codes[:, None] * width + np.arange(width)))
+        return {
+            value: {
+                "overall": scores,
+                "by_fraction": [{"fraction": at, **next(cells)} for at in self.fractions],
+            }
+            for value, scores in zip(values, overall, strict=True)
+        }
+
+    def _rows(self, groups: np.ndarray) -> list[Any]:
+        table = self.outcomes.by(groups)
+        flat = np.broadcast_to(groups, self.outcomes.credit.shape).ravel()
+        for name, values in self.extras.items():
+            table[name] = np.bincount(flat, values.ravel()) / table["n"]
+        return table.to_dict("records")
+
+
+def _step_scores(probability: Ragged, labels: np.ndarray) -> dict[str, Any]:
+    outcomes = Outcomes.of(probability.values, labels[probability.owners], probability.owners)
+    by_step = outcomes.by(probability.positions)
+    by_step.insert(0, "n_observed", by_step.index + 1)
+    return {"every_step": outcomes.overall(), "by_step": by_step.to_dict("records")}
+
+
+def _confusion(votes: np.ndarray, labels: np.ndarray) -> list[list[float]]:
+    """Rows are true intentions and columns are answers."""
+    counts = np.zeros((votes.shape[1], votes.shape[1]))
+    np.add.at(counts, labels, votes)
+    return counts.tolist()
+
+
+def _real_users(users: np.ndarray, virtual: bool) -> np.ndarray | None:
+    """The groups to resample, if there are enough people. An unknown user is a group of one."""
+    known = users != ""
+    if virtual or len(set(users[known])) < FEWEST_USERS_TO_RESAMPLE:
+        return None
+    return np.where(known, pd.factorize(users)[0], -1 - np.arange(len(users)))

@@ -1,0 +1,137 @@
+"""Scores of probabilities against labels, on plain arrays.
+
+`probability` has the intentions on its last axis, and `labels` has an index for each entry of its
+first: (S, N) or (S, F, N) against (S,). A row of NaN, where every intention is ruled out, has the
+accuracy of a blind guess and the largest log loss.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+PROBABILITY_FLOOR = 1e-6
+BINS = 10
+RESAMPLES = 2000
+_TIE_TOLERANCE = 1e-9  # relative; what rounding alone can put between equal answers
+
+
+def leaders(probability: np.ndarray) -> np.ndarray:
+    """One vote for the top intention, which ties divide between them."""
+    tied = ~(probability < probability.max(axis=-1, keepdims=True) * (1 - _TIE_TOLERANCE))
+    return tied / tied.sum(axis=-1, keepdims=True)
+
+
+def of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return values[np.arange(len(labels)), ..., labels]
+
+
+def credit(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The accuracy of each prediction."""
+    return of_label(leaders(probability), labels)
+
+
+def surprise(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The log loss of each prediction, in nats."""
+    return np.log(1 / np.fmax(of_label(probability, labels), PROBABILITY_FLOOR))
+
+
+def accuracy(probability: np.ndarray, labels: np.ndarray) -> float:
+    return float(credit(probability, labels).mean())
+
+
+def log_loss(probability: np.ndarray, labels: np.ndarray) -> float:
+    return float(surprise(probability, labels).mean())
+
+
+class Calibration(NamedTuple):
+    error: float  # the gap between the leader's probability and its accuracy, over ten bins
+    noise: float  # the error that chance alone would give to perfect probabilities
+
+
+def calibration_error(
+    probability: np.ndarray, labels: np.ndarray, sequences: np.ndarray | None = None
+) -> Calibration:
+    """`sequences` gives each label's sequence, where several rows come from one."""
+    scores = Outcomes.of(probability, labels, sequences).overall()
+    return Calibration(scores["calibration_error"], scores["calibration_noise"])
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def paired_interval(
+    differences: np.ndarray, groups: np.ndarray | None = None, seed: int = 0
+) -> Interval:
+    """The mean of per-sequence differences, with a 90% bootstrap interval over whole groups."""
+    differences = differences.reshape(len(differences), -1).mean(axis=1)
+    members = np.arange(len(differences)) if groups is None else pd.factorize(groups)[0]
+    totals, sizes = np.bincount(members, differences), np.bincount(members)
+    rng = np.random.default_rng(seed)
+    resamples = (rng.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
+    means = [totals[drawn].sum() / sizes[drawn].sum() for drawn in resamples]
+    low, high = np.quantile(means, [0.05, 0.95])
+    return Interval(float(differences.mean()), float(low), float(high))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What scoring needs of each prediction. The four arrays have one shape."""
+
+    credit: np.ndarray
+    surprise: np.ndarray
+    confidence: np.ndarray
+    sequence: np.ndarray
+
+    @classmethod
+    def of(
+        cls, probability: np.ndarray, labels: np.ndarray, sequences: np.ndarray | None = None
+    ) -> Self:
+        confidence = np.fmax(probability.max(axis=-1), 1 / probability.shape[-1]).clip(max=1)
+        owners = np.arange(len(labels)) if sequences is None else sequences
+        sequence = np.broadcast_to(owners, confidence.T.shape).T
+        return cls(credit(probability, labels), surprise(probability, labels), confidence, sequence)
+
+    def overall(self) -> dict[str, float]:
+        return {name: column.item() for name, column in self.by(0).items()}
+
+    def by(self, groups: np.ndarray | int) -> pd.DataFrame:
+        """A row of scores for each of the groups 0, 1, …, which broadcast to the predictions."""
+        group = np.broadcast_to(groups, self.credit.shape).ravel()
+        n = np.bincount(group)
+        cell = group * BINS + self._bins()
+        gap = np.bincount(cell, (self.credit - self.confidence).ravel(), len(n) * BINS)
+
+        # A sequence's predictions in one bin are right or wrong together, so their deviations
+        # add up before they are squared.
+        deviation = np.sqrt(self.confidence * (1 - self.confidence)).ravel()
+        n_sequences = self.sequence.max() + 1
+        member, clusters = pd.factorize(cell * n_sequences + self.sequence.ravel())
+        squares = np.bincount(member, deviation) ** 2
+        variance = np.bincount(clusters // n_sequences, squares, len(n) * BINS)
+        expected_gap = np.sqrt(2 / np.pi * variance)
+
+        return pd.DataFrame(
+            {
+                "n": n,
+                "accuracy": np.bincount(group, self.credit.ravel()) / n,
+                "log_loss": np.bincount(group, self.surprise.ravel()) / n,
+                "calibration_error": np.abs(gap).reshape(-1, BINS).sum(axis=1) / n,
+                "calibration_noise": expected_gap.reshape(-1, BINS).sum(axis=1) / n,
+            }
+        )
+
+    def reliability(self) -> pd.DataFrame:
+        """For each bin in use, how sure the leader was and how often it was right."""
+        frame = pd.DataFrame(
+            {"confidence": self.confidence.ravel(), "accuracy": self.credit.ravel()}
+        )
+        bins = frame.groupby(self._bins())
+        return bins.mean().assign(n=bins.size())
+
+    def _bins(self) -> np.ndarray:
+        return np.minimum((self.confidence.ravel() * BINS).astype(np.int64), BINS - 1)

@@ -1,0 +1,100 @@
+"""Figures of how the sampling and the training went."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from intentinf.bayes.posteriors import Posteriors
+from intentinf.reporting import style
+from intentinf.reporting.style import Drawing
+
+WORST_POSTERIORS = 3
+_RANK_BINS = 20
+
+
+def convergence(posteriors: Posteriors) -> Drawing | None:
+    if not np.isfinite(posteriors.rhat).any():
+        return None
+    checks = {
+        "R-hat": posteriors.rhat,
+        "Bulk ESS": posteriors.ess_bulk,
+        "Tail ESS": posteriors.ess_tail,
+    }
+    figure, panels = style.panels(3, 3, 1.5, below=0.35)
+    for axes, (title, values) in zip(panels, checks.items(), strict=True):
+        axes.stairs(*np.histogram(values[np.isfinite(values)], 30), fill=True, color=style.BLUE)
+        axes.set_title(title)
+        axes.locator_params(nbins=4)
+        axes.ticklabel_format(useOffset=False)
+    panels[0].set_ylabel("shares")
+    caption = (
+        "Over every sequence, fraction and intention. Chains that agree have a rank-normalised "
+        "R-hat below 1.01, and an effective sample size (ESS) of 400 or more is enough."
+    )
+    return Drawing("convergence", "R-hat and effective sample size", caption, figure)
+
+
+def ranks(posteriors: Posteriors) -> Drawing | None:
+    if posteriors.draws is None or not posteriors.draws.sizes["sequence"]:
+        return None
+    worst = posteriors.draws["share"].isel(sequence=slice(WORST_POSTERIORS))
+    figure, panels = style.panels(worst.sizes["sequence"], WORST_POSTERIORS, 1.5, below=0.45)
+    for index, axes in enumerate(panels):
+        share = worst.isel(sequence=index).transpose("intention", "chain", "draw")
+        counts = rank_counts(share.to_numpy())
+        chosen = counts.var(axis=(1, 2)).argmax()
+        for chain, heights in enumerate(counts[chosen] / counts.mean() * 0.55):
+            edges = np.linspace(0, 1, _RANK_BINS + 1)
+            axes.stairs(chain + heights, edges, baseline=chain, fill=True, color=style.BLUE)
+        chains = np.arange(share.sizes["chain"])
+        axes.hlines(chains + 0.55, 0, 1, color=style.INK, lw=0.6, ls="--")
+        names = (share["sequence"].item(), share["intention"][chosen].item())
+        axes.set(title=": ".join(style.short(str(name), 18) for name in names), xticks=[])
+        axes.set_xlabel("rank among all draws")
+        axes.set_yticks(chains + 0.3, [str(chain + 1) for chain in chains])
+        axes.grid(False)
+    panels[0].set_ylabel("chain")
+    caption = (
+        "The whole sequences with the worst diagnostics, each at its least even share. "
+        "Chains that mix well fill every rank up to the dashed line."
+    )
+    return Drawing("ranks", "Rank plots of the worst posteriors", caption, figure)
+
+
+def rank_counts(draws: np.ndarray) -> np.ndarray:
+    """For intentions × chains × draws: how many of a chain's draws fall in each bin of ranks."""
+    pooled = draws.reshape(len(draws), -1)
+    bins = pooled.argsort().argsort().reshape(draws.shape) * _RANK_BINS // pooled.shape[1]
+    return (bins[..., None] == np.arange(_RANK_BINS)).sum(axis=2)
+
+
+def training_curves(curves: Mapping[str, Sequence[dict[str, float]]]) -> Drawing | None:
+    tables = {name: pd.DataFrame(curve, dtype=float) for name, curve in curves.items() if curve}
+    if not tables:
+        return None
+    named = len(tables) <= len(style.COLOURS)
+    top = style.legend_height(len(tables)) if named else 0
+    losses = {"train_loss": "Training loss", "val_loss": "Validation loss"}
+    losses = {
+        loss: title
+        for loss, title in losses.items()
+        if any(loss in table and table[loss].notna().any() for table in tables.values())
+    }
+    figure, panels = style.panels(len(losses), 2, 1.9, top=top)
+    for axes, (loss, title) in zip(panels, losses.items(), strict=True):
+        for index, table in enumerate(tables.values()):
+            axes.plot(
+                table["epoch"],
+                table.reindex(columns=[loss]),
+                **style.look(index if named else 0),
+                markevery=[-1],
+                alpha=1 if named else 0.45,
+            )
+        axes.set(title=title, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if named:
+        style.legend(figure, panels[0].lines, [name or "shared" for name in tables])
+    caption = "The loss of each intention's network; a marker shows where its training ended."
+    return Drawing("training_curves", "Training curves", caption, figure)

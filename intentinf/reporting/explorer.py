@@ -1,0 +1,124 @@
+"""What the page's sequence explorer shows: beliefs step by step, and the reasons for them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intentinf.data.corpus import Corpus
+from intentinf.evaluation.scores import credit, surprise
+from intentinf.reporting.results import Results
+from intentinf.reporting.shares import strongest_rival
+
+# Together these keep the explorer's data below about 4 MB.
+MOST_SEQUENCES = 300
+MOST_STEPS = 150
+MOST_LINES = 5
+_LARGEST_WEIGHT = 20.0  # nats; stands in for an intention being ruled out
+
+
+def explorer_data(results: Results) -> dict[str, Any]:
+    evidence = results.evidence
+    beliefs = evidence.probability(results.posteriors.prior)
+    beliefs = beliefs.like(np.nan_to_num(beliefs.values))
+    final = beliefs.values[beliefs.offsets[1:] - 1]
+    labelled = results.labels >= 0
+    # An unlabelled sequence is judged against its own final answer.
+    focus = np.where(labelled, results.labels, final.argmax(axis=1))
+    wrong = labelled & (credit(final, focus) < 1)
+    doubt = np.bincount(beliefs.owners, surprise(beliefs.values, focus[beliefs.owners]))
+    order = np.lexsort((-doubt / beliefs.lengths, ~wrong))[:MOST_SEQUENCES]
+
+    habits = _Habits(results.corpus, results) if results.corpus is not None else None
+    names: dict[str, int] = {}
+    sequences = []
+    for index in order:
+        belief, truth = beliefs[index], int(focus[index])
+        against = final[index] if wrong[index] else belief.sum(axis=0)
+        pair = [truth, int(strongest_rival(against[None], focus[[index]])[0])]
+        lines = pd.unique(np.r_[pair, np.argsort(-belief.max(axis=0))])[:MOST_LINES]
+        weights = _weights(results, index, pair)
+        steps = _telling_steps(weights)
+        mistaken = np.flatnonzero(credit(belief, np.full(len(belief), truth)) < 1)
+        row = evidence.sequences.iloc[index]
+        entry = {
+            "id": row["sequence_id"],
+            "user": row["user"],
+            "split": row["split"],
+            "labelled": bool(labelled[index]),
+            "wrong": bool(wrong[index]),
+            "leadsFrom": int(mistaken.max(initial=-1)) + 2,
+            "answers": np.unique(results.posteriors.probability[index].argmax(axis=1)).tolist(),
+            "lines": lines.tolist(),
+            "steps": (steps + 1).tolist(),
+            "permille": np.rint(1000 * belief[np.ix_(steps, lines)].T).astype(int).tolist(),
+            "weights": weights[steps].round(2).tolist(),
+        }
+        if evidence.actions is not None:
+            actions = evidence.actions[index]
+            spelt = (evidence.action_names[action] for action in actions[steps])
+            entry["actions"] = [names.setdefault(name[:200], len(names)) for name in spelt]
+            if habits is not None and habits.sizes[pair].all():
+                entry["training"] = habits.of(actions, steps, pair)
+        sequences.append(entry)
+    return {"intentions": evidence.intentions, "actions": list(names), "sequences": sequences}
+
+
+def _weights(results: Results, index: int, pair: list[int]) -> np.ndarray:
+    """How far each step moved the log odds of the pair's first intention against its second."""
+    evidence = results.evidence
+    if evidence.calibrated is None:
+        totals = evidence.log_p[index][:, pair].cumsum(axis=0)
+    else:
+        totals = evidence.calibrated[index][:, pair]
+    with np.errstate(invalid="ignore"):  # once one of the two is ruled out, nothing moves
+        moves = np.diff(totals[:, 0] - totals[:, 1], prepend=0).astype(float)
+    return np.nan_to_num(moves).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+
+
+def _telling_steps(weights: np.ndarray) -> np.ndarray:
+    """All the steps or, of a long sequence, its ends and those that weighed most."""
+    size = np.abs(weights)
+    size[[0, -1]] = np.inf
+    return np.sort(np.argsort(-size, kind="stable")[:MOST_STEPS])
+
+
+class _Habits:
+    """What the training sequences of each intention did, in the evidence's own indices."""
+
+    def __init__(self, corpus: Corpus, results: Results) -> None:
+        evidence = results.evidence
+        training = corpus.take(corpus.is_training)
+        labels = pd.Index(evidence.intentions).get_indexer(training.sequences["intention"])
+        known = pd.Index(evidence.action_names).get_indexer(pd.Index(training.action_names))
+        actions = training.actions.like(known[training.actions.values])
+        self._actions = [actions.take(labels == i) for i in range(len(evidence.intentions))]
+        self.sizes = np.array([len(sequences) for sequences in self._actions])
+        self._users_of = [
+            pd.DataFrame({"sequence": own.owners, "action": own.values})
+            .drop_duplicates()["action"]
+            .value_counts()
+            for own in self._actions
+        ]
+
+    def of(self, actions: np.ndarray, steps: np.ndarray, pair: list[int]) -> list[dict[str, Any]]:
+        return [
+            {
+                "size": int(self.sizes[i]),
+                "containing": self._users_of[i].reindex(actions[steps], fill_value=0).tolist(),
+                "sameStart": self._same_start(actions, i)[steps].tolist(),
+            }
+            for i in pair
+        ]
+
+    def _same_start(self, actions: np.ndarray, intention: int) -> np.ndarray:
+        """For each prefix, how many of the intention's training sequences begin with it."""
+        own = self._actions[intention]
+        alike, counts = np.arange(len(own)), np.zeros(len(actions), dtype=int)
+        for step, action in enumerate(actions):
+            alike = alike[own.lengths[alike] > step]
+            alike = alike[own.values[own.offsets[alike] + step] == action]
+            if not len(alike):
+                break
+            counts[step] = len(alike)
+        return counts

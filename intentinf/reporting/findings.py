@@ -1,0 +1,165 @@
+"""A run's answer in a few sentences."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from intentinf.bayes.posteriors import Posteriors
+from intentinf.data.wording import counted
+from intentinf.reporting.results import Results
+
+TRUSTED = 0.9
+
+
+class Finding(NamedTuple):
+    question: str
+    answer: str
+    detail: str
+
+
+class Confusion(NamedTuple):
+    truth: str
+    answer: str
+    rate: float  # of the true intention's prefixes
+    at_the_end: float  # sequences, at the last fraction
+
+
+def confusions(metrics: dict[str, Any], most: int = 8) -> list[Confusion]:
+    """The commonest mistakes, relative to how often the true intention occurs."""
+    counts = np.array(metrics["confusion"]["all_fractions"])
+    rates = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    np.fill_diagonal(rates, 0)
+    names, last = metrics["intentions"], metrics["confusion"]["last_fraction"]
+    worst = (divmod(cell, len(names)) for cell in np.argsort(-rates, None, "stable")[:most])
+    return [
+        Confusion(names[i], names[j], float(rates[i, j]), last[i][j])
+        for i, j in worst
+        if rates[i, j] > 0
+    ]
+
+
+def findings(results: Results) -> list[Finding]:
+    metrics = results.metrics
+    if not metrics["n_scored"]:
+        return [_predictions(results), convergence(results.posteriors)]
+    found = [_accuracy(metrics), _earliness(results), _calibration(metrics), _confusion(metrics)]
+    if metrics["baselines"]:
+        found.append(_against_baselines(metrics))
+    return [*found, convergence(results.posteriors)]
+
+
+def convergence(posteriors: Posteriors) -> Finding:
+    checks = posteriors.convergence()
+    question = "Did the sampler converge?"
+    answer = f"{checks['flagged']:,} flagged" if checks["flagged"] else "Yes"
+    passed = f"{checks['posteriors'] - checks['flagged']:,} of {checks['posteriors']:,} posteriors"
+    if checks["max_rhat"] is None:
+        return Finding(question, answer, f"{passed} pass the filter's own error check.")
+    return Finding(
+        question,
+        answer,
+        f"{passed} pass: R-hat at most {checks['max_rhat']:.4f}, "
+        f"bulk ESS at least {checks['min_ess_bulk'] or 0:,.0f}, "
+        f"tail ESS at least {checks['min_ess_tail'] or 0:,.0f}, "
+        f"{counted(checks['divergences'], 'divergence')}.",
+    )
+
+
+def decision_sentence(decision: dict[str, Any]) -> str:
+    allowed = f"Allowed {percent(decision['error_rate'])} errors,"
+    if decision["threshold"] is None:
+        return f"{allowed} it makes no decision: {decision['reason'].rstrip('.')}."
+    rule = f"{allowed} it decides at a probability of {decision['threshold']:.3f}"
+    if decision.get("error") is None:
+        return f"{rule}."
+    return (
+        f"{rule}: on {decision['decided']:.0%} of the sequences, after "
+        f"{decision['mean_fraction_seen']:.0%} of their actions on average, and wrongly in "
+        f"{decision['error']:.1%} of those."
+    )
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.4g}%"
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _accuracy(metrics: dict[str, Any]) -> Finding:
+    rows = metrics["by_fraction"]
+    ends = ", and ".join(
+        f"{row['accuracy']:.1%} after {percent(row['fraction'])}"
+        for row in rows[:1] + rows[1:][-1:]
+    )
+    return Finding(
+        "How often is it right?",
+        f"{metrics['overall']['accuracy']:.1%}",
+        f"The mean over {counted(len(rows), 'fraction')} of "
+        f"{counted(metrics['n_scored'], 'test sequence')}: "
+        f"{ends} of the actions. A blind guess gets {1 / len(metrics['intentions']):.0%}.",
+    )
+
+
+def _earliness(results: Results) -> Finding:
+    question = "How early can it be trusted?"
+    rows = results.metrics["by_fraction"]
+    first = max((k + 1 for k, row in enumerate(rows) if row["accuracy"] < TRUSTED), default=0)
+    opening = results.metrics["by_step"][0]["accuracy"]
+    at_first_sight = f"After one action it is {opening:.0%}."
+    if first == len(rows):
+        last = f"{rows[-1]['accuracy']:.1%} after {percent(rows[-1]['fraction'])} of the actions"
+        return Finding(question, f"Not to {TRUSTED:.0%}", f"Accuracy is {last}. {at_first_sight}")
+    seen = round(np.median(results.posteriors.n_observed[results.labels >= 0, first]))
+    return Finding(
+        question,
+        f"After {percent(rows[first]['fraction'])}",
+        f"From that part of a sequence on (typically {counted(seen, 'action')}), accuracy stays at "
+        f"{TRUSTED:.0%} or more. {at_first_sight}",
+    )
+
+
+def _calibration(metrics: dict[str, Any]) -> Finding:
+    overall, surest = metrics["overall"], metrics["reliability"][-1]
+    return Finding(
+        "Is it right when it is sure?",
+        f"{surest['accuracy']:.1%}",
+        f"Its surest {surest['n'] / overall['n']:.0%} of answers claim {surest['confidence']:.1%} "
+        f"on average. The calibration error is {overall['calibration_error']:.3f}; chance alone "
+        f"would give about {overall['calibration_noise']:.3f}.",
+    )
+
+
+def _confusion(metrics: dict[str, Any]) -> Finding:
+    question = "What gets confused?"
+    worst = confusions(metrics, most=3)
+    if not worst:
+        return Finding(question, "Nothing", "No answer was wrong, at any fraction.")
+    first, *others = worst
+    more = "".join(f"; {one.truth} for {one.answer} in {one.rate:.0%}" for one in others)
+    detail = f"{first.truth} is taken for {first.answer} in {first.rate:.0%} of its prefixes{more}."
+    return Finding(question, f"{first.truth} → {first.answer}", detail)
+
+
+def _against_baselines(metrics: dict[str, Any]) -> Finding:
+    baselines = metrics["baselines"]
+    name = min(baselines, key=lambda name: baselines[name]["overall"]["log_loss"])
+    theirs, gap = baselines[name]["overall"], baselines[name]["ours_minus_baseline"]["log_loss"]
+    return Finding(
+        "Does it beat a plain classifier?",
+        "Yes" if gap["high"] < 0 else "No" if gap["low"] > 0 else "Too close to call",
+        f"Log loss {metrics['overall']['log_loss']:.3f} against {theirs['log_loss']:.3f} for "
+        f"{spoken(name)}, the better baseline (difference {gap['low']:+.3f} to "
+        f"{gap['high']:+.3f}), which is right {theirs['accuracy']:.1%} of the time.",
+    )
+
+
+def _predictions(results: Results) -> Finding:
+    sure = results.posteriors.probability[:, -1].max(axis=1) >= TRUSTED
+    return Finding(
+        "What was predicted?",
+        counted(len(sure), "sequence"),
+        f"None has a known intention, so nothing is scored. On {sure.mean():.0%} of them one "
+        f"intention ends with a probability of {TRUSTED:.0%} or more.",
+    )

@@ -1,0 +1,52 @@
+"""report.html: one file that works offline, and reads from the answer down to the diagnostics."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from intentinf.reporting.exhibits import Exhibits, make_exhibits
+from intentinf.reporting.explorer import explorer_data
+from intentinf.reporting.findings import confusions, convergence, findings
+from intentinf.reporting.rendering import write_page
+from intentinf.reporting.results import Results
+
+MOST_ROWS = 100
+
+
+def write_report(results: Results, folder: Path, save_figures: bool = True) -> Exhibits:
+    exhibits = make_exhibits(results, folder if save_figures else None)
+    metrics = results.metrics
+    write_page(
+        "report.html",
+        folder / "report.html",
+        results=results,
+        metrics=metrics,
+        findings=findings(results),
+        convergence=convergence(results.posteriors),
+        confusions=confusions(metrics) if metrics["n_scored"] else [],
+        charts={chart.name: chart for chart in exhibits.charts},
+        tables={table.name: table.frame for table in exhibits.tables},
+        splits=exhibits.splits,
+        flagged=_flagged(results),
+        explorer=explorer_data(results),
+        config=yaml.safe_dump(results.config, allow_unicode=True, sort_keys=False),
+        saved=save_figures,
+        most_rows=MOST_ROWS,
+    )
+    return exhibits
+
+
+def _flagged(results: Results) -> pd.DataFrame:
+    posteriors = results.posteriors
+    rows, columns = cells = np.nonzero(posteriors.flagged)
+    return pd.DataFrame(
+        {
+            "sequence_id": results.evidence.sequences["sequence_id"].to_numpy()[rows],
+            "fraction": np.asarray(posteriors.fractions)[columns],
+            "rhat": posteriors.rhat[cells].max(axis=1),
+            "ess": np.minimum(posteriors.ess_bulk[cells], posteriors.ess_tail[cells]).min(axis=1),
+            "divergences": posteriors.divergences[cells],
+        }
+    ).sort_values("rhat", ascending=False)

@@ -1,0 +1,32 @@
+"""Templates to one-file pages."""
+
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from intentinf.atomic import atomic
+from intentinf.data.wording import counted
+from intentinf.reporting.findings import decision_sentence, percent, spoken
+
+
+def write_page(template: str, path: Path, **context: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("intentinf.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters.update(
+        base64=lambda content: b64encode(content).decode(),
+        fixed=lambda value, spec=".3f": "–" if value is None else format(value, spec),
+        counted=counted,
+        decision=decision_sentence,
+        percent=percent,
+        spoken=spoken,
+    )
+    with atomic(path) as draft:
+        draft.write_text(environment.get_template(template).render(context), encoding="utf-8")

@@ -1,0 +1,31 @@
+"""Everything that one variant's run found, as the terminal, the page and W&B take it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.posteriors import Posteriors
+from intentinf.data.corpus import Corpus
+from intentinf.evaluation.metrics import true_labels
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    name: str
+    posteriors: Posteriors
+    metrics: dict[str, Any]  # the content of metrics.json
+    corpus: Corpus | None  # with its training sequences; None where only evidence was given
+    curves: dict[str, list[dict[str, float]]]  # by network: rows of epoch, train_loss, val_loss
+    config: dict[str, Any]
+    versions: dict[str, str]
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.posteriors.evidence
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return true_labels(self.evidence)

@@ -1,0 +1,173 @@
+"use strict";
+// Users' text reaches the page only as text nodes, never as markup.
+const { intentions, actions, sequences } = JSON.parse(document.getElementById("explorer-data").textContent);
+const [search, shown, list, detail] = ["search", "shown", "list", "detail"].map((id) => document.getElementById(id));
+// A sequence's first line is its true intention (or, unlabelled, its answer) and its second the rival.
+const STROKES = [["#0072b2", "", 3], ["#d55e00", "8 4", 3], ["#009e73", "2 3", 1.5], ["#cc79a7", "9 3 2 3", 1.5], ["#5b6675", "", 1]];
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat(Infinity).filter((child) => child !== false));
+  return node;
+}
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const strong = (text) => html("b", {}, html("bdi", {}, text));
+const clipped = (text, most = 40) => ([...text].length > most ? [...text].slice(0, most - 1).join("") + "…" : text);
+const percent = (permille) => (permille > 994 ? ">99%" : permille < 5 ? "<1%" : `${Math.round(permille / 10)}%`);
+const nameOf = (sequence, line) => intentions[sequence.lines[line]];
+const actionAt = (sequence, k) => (sequence.actions ? actions[sequence.actions[k]] : `action ${sequence.steps[k]}`);
+const lengthOf = (sequence) => sequence.steps.at(-1);
+
+function times(weight) {
+  const factor = Math.exp(Math.abs(weight));
+  return factor >= 1000 ? "×1000+" : `×${factor.toFixed(factor < 10 ? 1 : 0)}`;
+}
+
+function stroke(line) {
+  const [colour, dashes, width] = STROKES[line];
+  return { fill: "none", stroke: colour, "stroke-dasharray": dashes, "stroke-width": width, "stroke-linejoin": "round" };
+}
+
+function badge(sequence) {
+  if (!sequence.labelled) return html("span", { class: "badge" }, "unlabelled");
+  if (sequence.wrong) return html("span", { class: "badge wrong" }, "wrong");
+  return html("span", { class: "badge right" }, sequence.leadsFrom > 1 ? `right from ${sequence.leadsFrom}` : "right");
+}
+
+// The step that pulled hardest toward the rival, among those before the first line led for good.
+function misleadingStep(sequence) {
+  const early = sequence.weights.filter((_, k) => sequence.steps[k] < sequence.leadsFrom);
+  const worst = Math.min(...early);
+  return worst < 0 ? early.indexOf(worst) : -1;
+}
+
+function outcome(sequence) {
+  const [first, rival] = [0, 1].map((line) => strong(nameOf(sequence, line)));
+  const [own, theirs] = sequence.permille.map((line) => percent(line.at(-1)));
+  if (sequence.wrong) return ["The intention was ", first, ` (${own} at the end), but the answer was `, rival, ` (${theirs}). `];
+  const lead = sequence.leadsFrom > lengthOf(sequence) ? "ends in a tie at" : `leads from action ${sequence.leadsFrom} on, and ends at`;
+  return [sequence.labelled ? "The true intention, " : "The answer, ", first, `, ${lead} ${own}. `];
+}
+
+function reasons(sequence) {
+  const name = (line) => html("bdi", {}, clipped(nameOf(sequence, line)));
+  const inTraining = (key, k) =>
+    [1, 0].map((line) => [`${sequence.training[line][key][k]} of ${sequence.training[line].size} for `, name(line), line ? " and " : ""]);
+  const pull = (k, line) => [
+    `action ${sequence.steps[k]}, `, strong(actionAt(sequence, k)), ` (odds ${times(sequence.weights[k])} for `, name(line), ")",
+  ];
+  const found = [];
+  const misleading = misleadingStep(sequence);
+  if (misleading >= 0) {
+    found.push("It was misled most by ", pull(misleading, 1), ". ");
+    if (sequence.training) found.push("Of the training sequences, ", inTraining("containing", misleading), " have that action. ");
+  }
+  const last = sequence.steps.findLastIndex((step) => step < sequence.leadsFrom);
+  if (sequence.training?.[1].sameStart[last] > 0) {
+    const start = sequence.steps[last] > 1 ? `these same ${sequence.steps[last]} actions` : "this same action";
+    found.push("In training, ", inTraining("sameStart", last), ` begin with ${start}. `);
+  }
+  const best = sequence.weights.indexOf(Math.max(...sequence.weights));
+  if (sequence.weights[best] > 0.1) found.push(sequence.wrong ? "The best sign of the truth was " : "The clearest sign was ", pull(best, 0), ".");
+  else if (sequence.wrong) found.push("No action spoke for ", name(0), ".");
+  return found;
+}
+
+function chart(sequence) {
+  const [width, height, left, right, top, bottom] = [760, 230, 44, 16, 12, 40];
+  const length = lengthOf(sequence);
+  const x = (step) => left + (width - left - right) * (length > 1 ? (step - 1) / (length - 1) : 0.5);
+  const y = (permille) => top + (height - top - bottom) * (1 - permille / 1000);
+  const every = Math.ceil(length / 20);
+  const ticks = Array.from({ length: Math.floor(length / every) }, (_, k) => (k + 1) * every);
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Probabilities after each action" },
+    [0, 500, 1000].map((level) => [
+      svg("line", { x1: left, x2: width - right, y1: y(level), y2: y(level), stroke: "#dfe4ea" }),
+      svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, `${level / 10}%`),
+    ]),
+    ticks.map((step) => svg("text", { x: x(step), y: height - 22, "text-anchor": "middle" }, step)),
+    svg("text", { x: width / 2, y: height - 4, "text-anchor": "middle" }, "actions seen"),
+    sequence.permille.map((values, line) => [
+      svg("polyline", { ...stroke(line), points: values.map((value, k) => `${x(sequence.steps[k])},${y(value)}`).join(" ") }),
+      length <= 40 && values.map((value, k) =>
+        svg("circle", { cx: x(k + 1), cy: y(value), r: line < 2 ? 3.5 : 2, fill: STROKES[line][0] })),
+    ]).reverse(),
+  );
+}
+
+function key(sequence) {
+  return html("div", { class: "key" }, sequence.lines.map((_, line) => html("span", {},
+    svg("svg", { width: 28, height: 8 }, svg("line", { ...stroke(line), x2: 28, y1: 4, y2: 4 })),
+    html("bdi", {}, clipped(nameOf(sequence, line))), line === 0 && sequence.labelled && " (true)",
+  )));
+}
+
+function pullBar(weight, largest) {
+  const size = (44 * Math.abs(weight)) / largest;
+  return svg("svg", { class: "pull" },
+    svg("rect", { x: weight > 0 ? 45 - size : 45, width: size, height: 10, fill: STROKES[weight > 0 ? 0 : 1][0] }),
+    svg("line", { x1: 45, x2: 45, y2: 10, stroke: "#5b6675" }));
+}
+
+function stepTable(sequence) {
+  const [first, rival] = [0, 1].map((line) => html("bdi", {}, clipped(nameOf(sequence, line), 24)));
+  const largest = Math.max(1, ...sequence.weights.map(Math.abs));
+  const misleading = misleadingStep(sequence);
+  const text = { class: "text" };
+  const share = (line, k) => `${Math.round((100 * line.containing[k]) / line.size)}%`;
+  return html("div", { class: "scroll" }, html("table", {},
+    html("thead", {}, html("tr", {},
+      html("th", {}, "step"), html("th", text, "action"), html("th", {}, first), html("th", {}, rival),
+      html("th", {}, "odds moved, toward ◀ the first or the second ▶"),
+      Boolean(sequence.training) && html("th", {}, "training sequences of each with this action"))),
+    html("tbody", {}, sequence.steps.map((step, k) => html("tr", k === misleading ? { class: "decisive" } : {},
+      html("td", {}, step), html("td", text, actionAt(sequence, k)),
+      [0, 1].map((line) => html("td", {}, percent(sequence.permille[line][k]))),
+      html("td", {}, times(sequence.weights[k]), pullBar(sequence.weights[k], largest)),
+      Boolean(sequence.training) && html("td", {}, sequence.training.map((line) => share(line, k)).join(" · ")),
+    )))));
+}
+
+function open(sequence, button) {
+  for (const other of list.children) other.setAttribute("aria-current", other === button);
+  const length = lengthOf(sequence);
+  const facts = [sequence.user && `user ${sequence.user}`, sequence.split, `${length} action${length > 1 ? "s" : ""}`];
+  if (sequence.steps.length < length) facts.push(`the ${sequence.steps.length} that weighed most are shown`);
+  detail.replaceChildren(
+    html("h3", {}, html("bdi", {}, sequence.id), " ", badge(sequence)),
+    html("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
+    html("p", { class: "why" }, outcome(sequence), reasons(sequence)),
+    key(sequence), chart(sequence), stepTable(sequence),
+  );
+}
+
+function show(chosen) {
+  list.replaceChildren(...chosen.map((sequence) => {
+    const summary = sequence.wrong ? `${nameOf(sequence, 0)} → ${nameOf(sequence, 1)}` : nameOf(sequence, 0);
+    const button = html("button", { title: sequence.id }, html("b", {}, sequence.id), badge(sequence), html("small", {}, summary));
+    button.onclick = () => open(sequence, button);
+    return button;
+  }));
+  const all = html("button", { class: "link" }, "show all");
+  all.onclick = () => { search.value = ""; show(sequences); };
+  shown.replaceChildren(`${chosen.length} of ${sequences.length} `, chosen.length < sequences.length ? all : "");
+  detail.replaceChildren(html("p", { class: "quiet" }, "No sequence in this page matches."));
+  list.firstChild?.click();
+}
+
+search.oninput = () => {
+  const wanted = search.value.trim().toLowerCase();
+  show(sequences.filter((one) => [one.id, one.user, nameOf(one, 0)].some((text) => text.toLowerCase().includes(wanted))));
+};
+for (const button of document.querySelectorAll("button[data-truth]")) {
+  button.onclick = () => {
+    const { truth, answer } = button.dataset;
+    search.value = "";
+    show(sequences.filter((one) => one.labelled && one.lines[0] === Number(truth) && one.answers.includes(Number(answer))));
+    document.getElementById("explorer").scrollIntoView();
+  };
+}
+show(sequences);

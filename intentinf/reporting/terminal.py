@@ -1,0 +1,104 @@
+"""The short table that ends a run."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from intentinf.data.wording import counted
+from intentinf.evaluation.scores import leaders
+from intentinf.reporting.findings import convergence, percent, spoken
+from intentinf.reporting.results import Results
+
+_MOST_ROWS = 12
+
+
+def print_summary(results: Results, folder: Path) -> None:
+    metrics = results.metrics
+    simulated = " (simulated data)" * results.evidence.simulated
+    size = f"{counted(metrics['n_sequences'], 'sequence')}, {len(metrics['intentions'])} intentions"
+    say(f"\n{results.name}{simulated}: {size}", style="bold")
+    if metrics["n_scored"]:
+        _print_scores(results)
+    else:
+        _print_predictions(results)
+    if unscored := metrics["n_sequences"] - metrics["n_scored"]:
+        say(f"Predicted but not scored, for want of a label: {counted(unscored, 'sequence')}.")
+    for note in metrics.get("notes", []):
+        say(note)
+    flagged = results.posteriors.flagged.any()
+    say(f"Convergence: {convergence(results.posteriors).detail}", "yellow" if flagged else None)
+    say(f"Results: {folder}")
+    say(f"Report:  {folder / 'report.html'}")
+
+
+def say(line: str, style: str | None = None) -> None:
+    """Print one unbroken line, so that a path can be copied."""
+    text = "\n".join(map(printable, line.split("\n")))
+    _console().print(text, style=style, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> None:
+    """The first `labels` columns are text, and the others numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="left" if index < labels else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _console().print(table)
+
+
+def printable(text: str) -> str:
+    """Control characters would be commands to a terminal, and are not allowed in an SVG."""
+    return text.translate(_CONTROLS)
+
+
+_CONTROLS = dict.fromkeys([*range(32), *range(127, 160), 0xFFFE, 0xFFFF], " ")
+
+
+def _console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _print_scores(results: Results) -> None:
+    metrics = results.metrics
+    rows = [(percent(row["fraction"]), row) for row in metrics["by_fraction"]]
+    if len(rows) > _MOST_ROWS:
+        rows = [rows[k] for k in np.linspace(0, len(rows) - 1, _MOST_ROWS).round().astype(int)]
+    print_table(
+        ["actions seen", "accuracy", "log loss", "top share right", "top share (ceiling)"],
+        (
+            [
+                label,
+                f"{row['accuracy']:.1%}",
+                f"{row['log_loss']:.3f}",
+                f"{row['share_accuracy']:.1%}",
+                f"{row['top_share_mean']:.2f} ({row['top_share_ceiling']:.2f})",
+            ]
+            for label, row in [*rows, ("mean", metrics["overall"])]
+        ),
+    )
+    for name, baseline in metrics["baselines"].items():
+        theirs, gap = baseline["overall"], baseline["ours_minus_baseline"]["log_loss"]
+        say(
+            f"{spoken(name).capitalize()}: accuracy {theirs['accuracy']:.1%}, log loss "
+            f"{theirs['log_loss']:.3f}; ours minus that {gap['mean']:+.3f} "
+            f"({gap['low']:+.3f} to {gap['high']:+.3f})"
+        )
+    if folded := metrics.get("cross_validation"):
+        scores = folded["overall"]
+        say(
+            f"Cross-validation within the training data: accuracy {scores['accuracy']:.1%}, "
+            f"log loss {scores['log_loss']:.3f}"
+        )
+
+
+def _print_predictions(results: Results) -> None:
+    votes = leaders(results.posteriors.probability[:, -1]).sum(axis=0)
+    names = results.evidence.intentions
+    order = np.argsort(-votes, kind="stable")[:_MOST_ROWS]
+    rows = ([names[i], f"{round(votes[i], 1):,.10g}"] for i in order if votes[i])
+    print_table(["commonest answers", "sequences"], rows)
