@@ -1,5 +1,6 @@
 """From a variant's findings to its result folder."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -39,7 +40,7 @@ def conclude(
             findings.evidence, settings.inference, settings.sampler, settings.seed, shards
         )
         if settings.sampling_jobs:
-            distribute(shards, list(plan.pending), settings.sampling_jobs)
+            distribute(shards, plan.pending, settings.sampling_jobs)
         else:
             sampling.sample_pending(shards)
         posteriors = sampling.merge(shards)
@@ -65,3 +66,4 @@ def conclude(
     model = folder / files.MODEL
     log_stage(workspace.wandb_sweep(settings), results, exhibits, model if model.exists() else None)
     files.mark_complete(folder, config, results.versions)
+    shutil.rmtree(shards, ignore_errors=True)  # They hold every draw, and are now in the results.
