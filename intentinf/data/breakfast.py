@@ -1,6 +1,7 @@
 """Breakfast Actions (Kuehne, Arslan and Serre 2014), from the authors' XML annotations."""
 
 import re
+from itertools import groupby
 
 from intentinf.data.archives import members
 from intentinf.data.config import BreakfastConfig
@@ -32,12 +33,12 @@ def load(config: BreakfastConfig, *, for_training: bool = True) -> Corpus:
     if not views:
         raise InputError(f"{path} holds no file like P03_cam01_P03_tea.xml; get {SOURCE}.")
     actions, rows = [], []
-    for (user, dish), cameras in sorted(views.items()):
-        # Every camera saw the same performance, which must count once.
-        first = min(cameras)
+    # Every camera saw the same performance, which must count once: by its fullest annotation.
+    kept = {_fullest(cameras): performance for performance, cameras in views.items()}
+    for view, (user, dish) in sorted(kept.items()):
         split = TEST if int(user[1:]) in TESTED[config.fold] else TRAIN
-        actions.append(cameras[first])
-        rows.append({"sequence_id": first, "user": user, "split": split, "intention": dish})
+        actions.append(views[user, dish][view])
+        rows.append({"sequence_id": view, "user": user, "split": split, "intention": dish})
     corpus = Corpus.from_lists(config.name, actions, rows, tuple(sorted({d for _, d in views})))
     if for_training:
         check_trainable(corpus, path)
@@ -45,9 +46,14 @@ def load(config: BreakfastConfig, *, for_training: bool = True) -> Corpus:
     return corpus.noting(f"Kept one camera for each performance in {n_files}, without {_SILENCE}.")
 
 
+def _fullest(cameras: dict[str, list[str]]) -> str:
+    return max(sorted(cameras), key=lambda name: len(cameras[name]))
+
+
 def _actions(raw: bytes, source: str) -> list[str]:
     names = [label.get("name", "") for label in elements(raw, "MotionLabel", source)]
-    actions = [name for name in names if name != _SILENCE]
+    # An action that the annotators cut into several segments is one action.
+    actions = [name for name, _ in groupby(name for name in names if name != _SILENCE)]
     if not actions or not all(actions):
         raise InputError(f"{source} has no actions, or one without a name; get {SOURCE}.")
     return actions

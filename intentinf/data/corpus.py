@@ -59,7 +59,8 @@ class Corpus:
     @property
     def labels(self) -> np.ndarray:
         """Each sequence's index in `intentions`, or -1."""
-        return pd.Index(self.intentions, dtype=object).get_indexer(self.sequences["intention"])
+        given = pd.Index(self.sequences["intention"])
+        return pd.Index(self.intentions, dtype=object).get_indexer(given)
 
     @property
     def is_training(self) -> np.ndarray:

@@ -2,10 +2,15 @@
 
 import unicodedata
 
+# No-break spaces, a zero-width space and a byte-order mark, as pasted text brings them along.
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
+
 
 def clean(label: str) -> str:
-    """Outer spaces and Unicode form never tell labels apart."""
-    return unicodedata.normalize("NFC", label).strip()
+    """Outer spaces, no-break spaces and Unicode form never tell labels apart."""
+    if not label.isascii():
+        label = unicodedata.normalize("NFC", label.translate(_INVISIBLE))
+    return label.strip()
 
 
 def caseless(label: str) -> str:

@@ -9,11 +9,8 @@ from intentinf.data.labels import caseless
 from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
-_STEPS = (
-    "step",
-    "step_id step_index step_number step_no step_nr order position timestep event_index "
-    "action_index event_number sequence_number",
-)
+_STEPS = "step_index step_number step_no timestep event_index event_number action_index"
+_MAYBE_STEPS = "order position step_id sequence_number"
 ACTION_LISTS = "actions activities events action_sequence action_list steps"
 # For each role, ranks of names. The best rank that occurs wins; two names of one rank are a tie.
 KNOWN_NAMES = {
@@ -36,10 +33,12 @@ KNOWN_NAMES = {
     ),
     "split": ("split", "data_split partition subset"),
     "order": (
-        *_STEPS,
+        "step",
+        _STEPS,
         "timestamp",
         "time datetime time:timestamp ts event_time created_at start start_time start_timestamp "
         "time_ms time_s timestamp_ms timestamp_utc onset frame",
+        _MAYBE_STEPS,
         "t date complete_timestamp end_time",
     ),
     "repetition": ("repetition", "repeat rep trial"),
@@ -62,7 +61,7 @@ _KNOWN = {name for ranks in _RANKS.values() for rank in ranks for name in rank}
 
 
 def is_step(name: str) -> bool:
-    return spelling(name) in _spellings(" ".join(_STEPS))
+    return spelling(name) in _spellings(f"step {_STEPS} {_MAYBE_STEPS}")
 
 
 def is_action_list(name: str) -> bool:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from intentinf.data.config import LogConfig
@@ -21,6 +22,7 @@ from intentinf.data.logs.grid import (
 )
 from intentinf.data.logs.table import Table
 from intentinf.data.logs.unpacking import read_bytes
+from intentinf.data.wording import counted, quoted
 from intentinf.errors import InputError
 
 # A header of one column fits them all; the first, a tab, then leaves commas in its cells alone.
@@ -41,7 +43,10 @@ def read(path: Path, config: LogConfig) -> Table:
     if columns is None:
         rows = _checked_rows(data[start:], separator, header, config, path)
         columns = columns_of(rows, len(header.names))
-    return table_below(header, columns, path).noting(*notes)
+    table = table_below(header, columns, path)
+    if len(table) and not data.endswith((b"\n", b"\r")):
+        _check_last_cell(table)
+    return table.noting(*notes)
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -87,9 +92,13 @@ def _checked_rows(
         for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             filled = any(cell.strip() for cell in row)
             if (filled and len(row) < least) or any(cell.strip() for cell in row[width:]):
-                cause = "is the file cut off?" if len(row) < width else "quote such values."
+                cause = (
+                    "complete or remove the row: is the file cut off?"
+                    if len(row) < width
+                    else "quote such values."
+                )
                 raise InputError(
-                    f"{path}, row {number}: {len(row)} cells between {separator!r}, "
+                    f"{path}, row {number}: {counted(len(row), 'cell')} between {separator!r}, "
                     f"but the header has {width}; {cause}"
                 )
             if any(_holds_a_row(cell, separator, width) for cell in row if "\n" in cell):
@@ -101,6 +110,19 @@ def _checked_rows(
             f"{path}, row {number}: a quoted cell does not end properly ({error}); "
             f"the file is cut off, or {quote_fix}."
         ) from error
+
+
+def _check_last_cell(table: Table) -> None:
+    """A file cut off within its last cell ends in the start of a value that is common above."""
+    above, last = table.cells.columns[-1][:-1], table.cells.columns[-1][-1].as_py()
+    if not any(map(str.isalpha, last)) or pc.any(pc.equal(above, last)).as_py():
+        return
+    longer = above.filter(pc.starts_with(above, last))
+    if len(longer) > len(longer.unique()):
+        raise InputError(
+            f"{table.where(-1)}: the file ends in {quoted(last)}, and other rows have "
+            f"{quoted(longer[0].as_py())}; is it cut off? If not, end it with a line break."
+        )
 
 
 def _holds_a_row(cell: str, separator: str, width: int) -> bool:

@@ -12,7 +12,7 @@ from intentinf.errors import InputError
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _ACCENTED_WORD = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
 # What Windows-1252 makes of UTF-8, of another alphabet, or of Central European letters.
-_GARBLED = re.compile(r"[ÂÃ][\xa1-\xbf]|[^\x00-\x7f]{4}|[a-z][³¹¿ŠŽÆÃÐˆ‡Ÿ‚¤][a-z]")
+_GARBLED = re.compile(r"[ÂÃ][\xa1-\xbf]|[^\x00-\x7f]{4}|[a-z][³¹¿ŠŽÆÃÐˆ‡Ÿ‚¤]+[a-z]")
 _SAMPLE = 1_000_000
 
 
@@ -29,8 +29,11 @@ def to_utf8(raw: bytes, encoding: str | None, source: object) -> tuple[bytes, li
     )
     fitting = [match for match in matches if match.bom or match.encoding in ("utf_8", "cp1252")]
     best = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if best is None or "\0" in (text := str(best)):
+    if best is None:
         raise InputError(f"{source} is not text in an encoding that is recognised; {fix}.")
+    if (nul := (text := str(best)).find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"{source}, line {line}: text has no NUL bytes; remove them, or {fix}.")
     if best.encoding != "cp1252" or text.isascii():
         return text.encode(), []
     words = listed(sorted(set(_ACCENTED_WORD.findall(text[:_SAMPLE]))))

@@ -1,4 +1,7 @@
-"""The order of the rows: by sequence, then by step or time, then as in the file."""
+"""The order of the rows: by sequence, then by step or time, then as in the file.
+
+A file that runs backwards in time throughout is taken to do so among equal times too.
+"""
 
 from collections.abc import Sequence
 
@@ -45,7 +48,9 @@ def sort_rows(
     readings = _readings(table, columns, day_first)
     key, *other_keys = readings.keys
     if (follows & _falls(key[order])).any():
-        order = np.lexsort((key, ids.codes))
+        newest_first = not (follows & _falls(key[order][::-1])[::-1]).any()
+        rows = np.arange(len(table))[:: -1 if newest_first else 1]
+        order = rows[np.lexsort((key[rows], ids.codes[rows]))]
     for other_key in other_keys:
         refuse(follows & _falls(other_key[order]), readings.doubt)
     ordered = key[order]

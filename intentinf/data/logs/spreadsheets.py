@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel workbooks."""
 
 import io
 import zipfile
@@ -29,7 +29,9 @@ def read(path: Path, config: LogConfig) -> Table:
                 f"set dataset.sheet to one of {listed(names)}."
             )
         wanted = names if config.sheet is None else [config.sheet]
-        sheets = {name: _rows(workbook.get_sheet_by_name(name)) for name in wanted}
+        sheets = {
+            name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True)) for name in wanted
+        }
     headers = {name: find_header(sheets[name][:HEADER_SEARCH_ROWS], config) for name in sheets}
     chosen = max(headers, key=lambda name: headers[name].fit)
     header = headers[chosen]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -23,6 +24,8 @@ _CLOCK = (
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d))?(?P<part>[.,]\d+)?)?(?P<tail>.*)$"
 )
 _DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)[./-] ?(\d\d?)[./-] ?\d{2,4}")
+_SHORT_YEAR = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
+_BARE_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -90,19 +93,23 @@ def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
     """Hours are few, so dateutil reads each once; Arrow adds the minutes and seconds."""
     head, minute, second, part, tail = pc.extract_regex(text, _CLOCK).flatten()
     minutes, seconds, parts = (_each(Coded.of(cells), _number) for cells in (minute, second, part))
+    within_hour = minutes * 60 + seconds + parts
     if _all_match(text, r"^\d+(:\d\d){1,2}([.,]\d+)?$"):
         first = head.cast(pa.float64()).to_numpy()
-        clock = first * 3600 + minutes * 60 + seconds + parts
+        clock = first * 3600 + within_hour
         stopwatch = np.where(pc.equal(second, "").to_numpy(), first * 60 + minutes + parts, clock)
         doubt = "could be hours or minutes; write it as h:mm:ss"
         return Readings([clock, stopwatch], doubt, time_of_day=first.max() == 23)
     full_hour = pc.if_else(pc.equal(minute, ""), "", ":00")
     hours = Coded.of(pc.binary_join_element_wise(head, full_hour, tail, ""))
     keys = [
-        _each(hours, _HourParser(first)) + minutes * 60 + seconds + parts
-        for first in _day_orders(hours, day_first)
+        _each(hours, _HourParser(first)) + within_hour for first in _day_orders(hours, day_first)
     ]
     doubt = "could have the day or the month first; set dataset.day_first=true or false"
+    if day_first is None and all(map(_SHORT_YEAR.match, hours.values)):
+        with suppress(Unreadable):
+            keys.append(_each(hours.map("20{}".format), _HourParser(False)) + within_hour)
+            doubt += ", or write the year in full if it comes first"
     return Readings(keys, doubt, time_of_day=keys[0].min() >= 0 and keys[0].max() < 24 * 3600)
 
 
@@ -140,15 +147,19 @@ class _HourParser:
     def __init__(self, day_first: bool) -> None:
         self.day_first = day_first
         self.zones: set[str | None] = set()
+        self.has_year: set[bool] = set()
 
     def __call__(self, text: str) -> float:
-        if text.isdigit():  # dateutil would take it for a day of the month
-            raise ValueError("is a bare number, and other rows are not")
+        if _BARE_NUMBER.fullmatch(text):  # dateutil would take it for a day of the month
+            raise ValueError("is not written like the other rows")
         day_first = self.day_first and bool(_DAY_AND_MONTH.search(text))
         undated = _EPOCH.replace(tzinfo=None)
         moment = parser.parse(text, default=undated, dayfirst=day_first, tzinfos=self._offset)
         if len(self.zones) > 1:
             raise ValueError("names its time zone unlike other rows; use offsets, as +01:00")
+        self.has_year.add(moment.year != undated.year)
+        if len(self.has_year) > 1:
+            raise ValueError("has a full date where other rows have none, or the reverse")
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
 
     def _offset(self, name: str | None, offset: int | None) -> int:

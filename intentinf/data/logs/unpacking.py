@@ -15,11 +15,12 @@ _CHUNK = 1 << 24
 @contextmanager
 def reading(source: object, what: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaints about a file into one that names it."""
+    complaints: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *errors)
     try:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, zlib.error, *errors) as error:
+    except complaints as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{source} cannot be read as {what} ({cause}); is it cut off, or another format?"

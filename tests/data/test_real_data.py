@@ -1,0 +1,77 @@
+"""Other people's files give the counts that are known for them."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from intentinf.data import captaincook, wah
+from intentinf.data.config import WAH_ACTIVITIES, BreakfastConfig, CaptainCookConfig, EventsConfig
+from intentinf.data.description import describe
+from intentinf.data.loading import load_corpus
+from intentinf.data.storage import corpus_digest
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "lengths", "repeats"),
+    [
+        ("breakfast", (383, 120, 10, 47), (1, 4, 23), "61 of 120"),
+        ("captaincook_verbs", (288, 96, 24, 84), (5, 14, 25), "of 96"),
+        ("egtea", (64, 22, 7, 106), (31, 89, 508), "of 22"),
+        ("miniwob_email", (1117, 492, 4, 53), (1, 4, 24), "376 of 492"),
+        ("wah_agent_runs", (175, 75, 5, 90), (5, 38, 99), "of 75"),
+    ],
+)
+def test_event_files(real_data, name, sizes, lengths, repeats):
+    corpus = load_corpus(EventsConfig(path=str(real_data / "events" / f"{name}.csv")))
+    training = corpus.is_training
+    found = (training.sum(), (~training).sum(), len(corpus.intentions), len(corpus.action_names))
+    assert found == sizes
+    assert np.quantile(corpus.actions.lengths, [0, 0.5, 1]) == pytest.approx(lengths, abs=0.5)
+    assert describe(corpus).endswith(repeats)
+
+
+@pytest.mark.parametrize(
+    ("config", "native", "events"),
+    [
+        (BreakfastConfig, "breakfast_segmentation.tar.gz", "breakfast.csv"),
+        (CaptainCookConfig, "captaincook", "captaincook_verbs.csv"),
+    ],
+)
+def test_native_files_agree_with_the_event_files(real_data, config, native, events):
+    ours = load_corpus(config(path=str(real_data / "native" / native)))
+    theirs = load_corpus(EventsConfig(path=str(real_data / "events" / events)))
+    assert corpus_digest(ours) == corpus_digest(theirs)
+
+
+def test_the_pinned_checksums_are_those_of_the_real_files(real_data):
+    for name, checksum in captaincook.SHA256.items():
+        content = (real_data / "native/captaincook" / Path(name).name).read_bytes()
+        assert hashlib.sha256(content).hexdigest() == checksum
+
+
+def test_xes_logs(real_data):
+    folder = real_data / "native/xes"
+    config = EventsConfig(path=str(folder / "roadtraffic100traces.xes"))
+    fines = load_corpus(config, for_training=False)
+    assert (len(fines), len(fines.actions.values)) == (100, 390)
+    config = EventsConfig(path=str(folder / "06_bpic2013_closed.xes.gz"), intention_column="impact")
+    problems = load_corpus(config)
+    assert (len(problems), len(problems.actions.values)) == (1487, 6660)
+    assert problems.intentions == ("High", "Low", "Major", "Medium")
+
+
+def test_wahs_official_episode_names_give_the_published_counts(real_data, tmp_path):
+    episodes = pd.read_csv(real_data / "native/wah/episodes.csv.gz")
+    for part, rows in episodes.groupby("split"):
+        listing = pd.DataFrame({"name": rows["sequence_id"]})
+        listing["valid_action_with_walk"] = [[["[walk] <kitchen> (1)"]] * 2] * len(rows)
+        text = f'{{"{part}_data": {listing.to_json(orient="records")}}}'
+        (tmp_path / f"gather_data_actiongraph_{part}.json").write_text(text)
+    table = load_corpus(wah.WahConfig(path=str(tmp_path), all_activities=True)).sequences
+    counts = pd.crosstab(table["split"], table["intention"])[list(WAH_ACTIVITIES)]
+    assert {split: tuple(row) for split, *row in counts.itertuples()} == wah.PUBLISHED_EPISODES
+    users = table[table["user"] != ""].groupby("split")["user"].nunique()
+    assert users.to_dict() == {"test1": 92, "test2": 9}
