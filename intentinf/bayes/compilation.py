@@ -27,12 +27,19 @@ def stan_source(stan_file: str | None) -> bytes:
     return path.read_bytes()
 
 
+def compiler(cmdstan: Path) -> str | None:
+    """The C++ compiler that a build would use, or None if it is missing."""
+    usual = "clang++" if platform.system() == "Darwin" else "g++"
+    return shutil.which(_conda_compiler(cmdstan) or os.environ.get("CXX", usual))
+
+
 def compiled(source: bytes) -> Path:
     """The program's executable. One that is missing or damaged is built now."""
     cmdstan = ensure_cmdstan()
-    toolchain = (cmdstan, version_of(cmdstan), _make_command(cmdstan), platform.machine())
-    key = hashlib.sha256(source + repr(toolchain).encode()).hexdigest()[:24]
-    executable = cache_dir().resolve() / "programs" / key / "program"
+    local_flags = b"".join(path.read_bytes() for path in cmdstan.glob("make/local"))
+    toolchain = (cmdstan, version_of(cmdstan), _conda_compiler(cmdstan), platform.machine())
+    key = hashlib.sha256(source + repr((*toolchain, local_flags, STANC_FLAGS)).encode())
+    executable = cache_dir().resolve() / "programs" / key.hexdigest()[:24] / "program"
     checksum = executable.with_suffix(".sha256")
     # One lock for all programs, because a build may also write inside CmdStan's folder.
     if not _is_intact(executable, checksum):
@@ -56,16 +63,17 @@ def _is_intact(executable: Path, checksum: Path) -> bool:
     )
 
 
-def _make_command(cmdstan: Path) -> list[str]:
+def _conda_compiler(cmdstan: Path) -> Path | None:
     """A conda build of CmdStan links only with the compiler that came with it."""
-    prefix = cmdstan.parent.parent
-    compilers = sorted(
-        [*prefix.glob("bin/*-conda-linux-gnu-c++"), *prefix.glob("bin/*-apple-darwin*-clang++")]
-    )
-    if not compilers:
+    names = ("*-conda-linux-gnu-c++", "*-apple-darwin*-clang++")
+    return next((path for name in names for path in sorted(cmdstan.parent.glob(name))), None)
+
+
+def _make_command(cmdstan: Path) -> list[str]:
+    if not (own := _conda_compiler(cmdstan)):
         return ["make"]
     # Relative to CmdStan's folder, where make runs: make splits absolute paths at spaces.
-    return [str(prefix / "bin" / "make"), f"CXX=../{compilers[0].name}", "TBB_INC=../../include"]
+    return [str(own.with_name("make")), f"CXX=../{own.name}", "TBB_INC=../../include"]
 
 
 def _build(source: bytes, cmdstan: Path, executable: Path) -> None:

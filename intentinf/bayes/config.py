@@ -46,7 +46,8 @@ class StanConfig:
     chains: int = 4
     warmup: int = 1000
     draws: int = 1000
-    adapt_delta: float = 0.8
+    # Below Stan's 0.8, because share.stan's coordinates are nearly normal.
+    adapt_delta: float = 0.7
     # A posterior passes with no divergence, R-hat below max_rhat and both ESS of at least min_ess.
     max_rhat: float = 1.01
     min_ess: int = 400

@@ -1,5 +1,6 @@
 """The share posterior by Stan's NUTS, checked, and sampled again where the checks fail."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from intentinf.bayes.prefix_set import Estimates, PrefixSet
 from intentinf.bayes.stan_fit import fit
 
 # Parameters in one fit. Fewer pay more overhead each; more need longer trajectories.
-FIT_WIDTH = 30
+FIT_WIDTH = 24
 SHARD_SECONDS = 1.0
 
 
@@ -64,7 +65,7 @@ def sample(
 
 
 def _fits(members: np.ndarray, n_intentions: int) -> list[np.ndarray]:
-    size = max(1, FIT_WIDTH // n_intentions)
+    size = math.ceil(FIT_WIDTH / n_intentions)
     return np.split(members, range(size, len(members), size))
 
 

@@ -2,10 +2,10 @@
 
 import json
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,12 +39,26 @@ def fit(
         "p": np.where(stacked < 1e-300, 0, stacked).tolist(),
         "alpha": alpha,
     }
+    columns = [f"share.{j + 1}.{i + 1}" for j, i in np.ndindex(len(evidence), n_intentions)]
+    table = run_chains(executable, data, ["divergent__", *columns], config, seed, thin)
+    share = table[1:].reshape(len(evidence), n_intentions, config.chains, config.draws)
+    return Fit(share, int(table[0].sum()))
+
+
+def run_chains(
+    executable: Path,
+    data: Mapping[str, Any],
+    columns: Sequence[str],
+    config: StanConfig,
+    seed: int,
+    thin: int = 1,
+) -> np.ndarray:
+    """These columns of Stan's output, by column, chain and draw."""
     arguments = f"""
         sample num_warmup={config.warmup * thin} num_samples={config.draws * thin} thin={thin}
         adapt delta={config.adapt_delta} data file=data.json random seed={seed}
         output file=draws.csv refresh=0 sig_figs=7
     """.split()
-    columns = [f"share.{j + 1}.{i + 1}" for j, i in np.ndindex(len(evidence), n_intentions)]
     chains = []
     with unwinding_on_sigterm(), TemporaryDirectory(prefix="intentinf-stan-") as name:
         folder = Path(name)
@@ -53,10 +67,8 @@ def fit(
             status, output = run([executable, f"id={chain}", *arguments], cwd=folder)
             if status:
                 raise IntentinfError(_failure(status, output))
-            chains.append(_read(folder / "draws.csv", ["divergent__", *columns], config.draws))
-    table = np.stack(chains, axis=1)
-    share = table[1:].reshape(len(evidence), n_intentions, config.chains, config.draws)
-    return Fit(share, int(table[0].sum()))
+            chains.append(_read(folder / "draws.csv", columns, config.draws))
+    return np.stack(chains, axis=1)
 
 
 def _read(path: Path, columns: Sequence[str], n_draws: int) -> np.ndarray:
