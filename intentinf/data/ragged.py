@@ -26,6 +26,11 @@ class Ragged:
         arrays = [np.asarray(sequence) for sequence in sequences]
         return cls.from_lengths(np.concatenate(arrays), [len(array) for array in arrays])
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls.from_lengths(np.concatenate([part.values for part in parts]), lengths)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -62,6 +67,15 @@ class Ragged:
     def take(self, indices: np.ndarray) -> Self:
         """The sequences at these indices, or under this mask."""
         return self.from_lengths(self.values[self.steps_of(indices)], self.lengths[indices])
+
+    def where(self, kept: np.ndarray) -> Self:
+        """The same sequences with only the steps under this mask."""
+        lengths = np.bincount(self.owners[kept], minlength=len(self))
+        return self.from_lengths(self.values[kept], lengths)
+
+    def lagged(self, lag: int, fill: int) -> np.ndarray:
+        """For each step, the value `lag` steps earlier in its sequence, or else `fill`."""
+        return np.where(self.positions < lag, fill, np.roll(self.values, lag))
 
     def at_prefixes(self, n_observed: np.ndarray) -> np.ndarray:
         """The last step of each prefix, for a sequences × prefixes array of their lengths."""

@@ -15,7 +15,7 @@ class Steps:
     """Every step of some sequences: the token that a network reads, and the action that follows."""
 
     def __init__(self, tokens: Ragged, n_actions: int, device: torch.device) -> None:
-        inputs = np.where(tokens.positions == 0, n_actions, np.roll(tokens.values, 1))
+        inputs = tokens.lagged(1, fill=n_actions)
         # One more step at the end is what all padding points to.
         self._inputs = torch.as_tensor(np.append(inputs, n_actions), device=device)
         self._targets = torch.as_tensor(np.append(tokens.values, PADDING), device=device)

@@ -14,8 +14,6 @@ class NetworkConfig:
         for key, value in asdict(self).items():
             if key == "dropout":
                 valid, wanted = 0 <= value < 1, "at least 0 and below 1"
-            elif key == "intention_loss":
-                valid, wanted = value >= 0, "at least 0"
             else:
                 valid, wanted = isinstance(value, str) or value > 0, "above 0"
             if not valid:
@@ -42,7 +40,6 @@ class SharedConfig(LSTMConfig):
     name: str = "shared"
     _target_: str = "intentinf.networks.shared.SharedLSTM"
     width: int = 64
-    intention_loss: float = 0.3
 
 
 @dataclass

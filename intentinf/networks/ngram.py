@@ -33,10 +33,7 @@ class NGram(Network):
         self.register_buffer("counts", torch.zeros(0))
 
     def count(self, sequences: Ragged) -> None:
-        earlier = [
-            np.where(sequences.positions < lag, self.n_actions, np.roll(sequences.values, lag))
-            for lag in range(1, self.order)
-        ]
+        earlier = [sequences.lagged(lag, fill=self.n_actions) for lag in range(1, self.order)]
         history = torch.as_tensor(np.array(earlier, dtype=np.int64))
         actions = torch.as_tensor(sequences.values)
         grams = self._contexts(history.reshape(-1, len(actions)).T) + actions[:, None]

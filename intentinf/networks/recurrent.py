@@ -21,17 +21,17 @@ class Recurrent(Network):
         self.output = nn.Linear(width, n_actions)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self._run(tokens, None)[0]
+        return self.head(self.read(tokens)[0])
 
     def step(self, state: State | None, action: Tensor) -> tuple[Tensor, State]:
-        logits, state = self._run(action[None, None], state)
-        return logits[0, 0], state
+        hidden, state = self.read(action[None, None], state)
+        return self.head(hidden[0, 0]), state
 
-    def _run(self, tokens: Tensor, state: State | None) -> tuple[Tensor, State]:
+    def read(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         summaries, new_state = self.recurrence(self.embedding(tokens), state)
-        return self._head(self.hidden(self.dropout(summaries))), new_state
+        return self.hidden(self.dropout(summaries)), new_state
 
-    def _head(self, hidden: Tensor) -> Tensor:
+    def head(self, hidden: Tensor) -> Tensor:
         return self.output(hidden.relu())
 
 

@@ -31,8 +31,9 @@ def _track(settings: Settings) -> None:
     from intentinf.pipeline.saved_model import load_model
     from intentinf.recognition.serving import serve
 
-    model, prior = load_model(settings), settings.inference.prior
-    serve(model, sys.stdin, sys.stdout, prior, settings.tracker, settings.max_sessions)
+    model, inference = load_model(settings), settings.inference
+    options = {**vars(settings.tracker), "prior": inference.prior, "alpha": inference.alpha}
+    serve(lambda: model.track(**options), sys.stdin.buffer, sys.stdout, settings.max_sessions)
 
 
 def _doctor(settings: Settings) -> None:

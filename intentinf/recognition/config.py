@@ -1,18 +1,29 @@
 """How evidence becomes a probability, and how a stream is followed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from intentinf.errors import InputError
+
+SOURCES = ("network", "unigram", "bigram")
+INGREDIENTS = (*SOURCES, "repetition", "position", "action", "length", "tail")
 
 
 @dataclass
 class CalibrationConfig:
     enabled: bool = True  # off: `probability` is the plain product of the evidence
+    without: list[str] = field(default_factory=list)  # INGREDIENTS to leave out, for ablations
+
+    def __post_init__(self) -> None:
+        if not set(self.without) <= set(INGREDIENTS) or set(SOURCES) <= set(self.without):
+            raise InputError(
+                f"calibration.without is {self.without}; it may name {', '.join(INGREDIENTS)}, "
+                "and must leave one of the first three."
+            )
 
 
 @dataclass
 class TrackerConfig:
-    error_rate: float = 0.1  # the most that first decisions may be wrong, as a share of sequences
+    error_rate: float = 0.1  # how often a first decision may be wrong
     switch_rate: float = 0.0  # the chance, at each action, that the intention changes
     share_window: int = 0  # give the share over this many latest actions; 0 gives none
 

@@ -19,20 +19,20 @@ class Batch(NamedTuple):
     fold: int
     inputs: Tensor
     targets: Tensor
-    heads: Tensor  # each sequence's intention, among those that the network serves
+    intentions: Tensor
 
 
 class Examples(LightningDataModule):
     def __init__(
         self,
         tokens: Ragged,
-        heads: np.ndarray,
+        labels: np.ndarray,
         held_out: np.ndarray,
         n_actions: int,
         config: TrainerConfig,
     ) -> None:
         super().__init__()
-        self.tokens, self.heads, self.held_out = tokens, heads, held_out
+        self.tokens, self.labels, self.held_out = tokens, labels, held_out
         self.n_actions, self.batch_size = n_actions, config.batch_size
         self.by_prefix = config.examples == "prefixes"
         # An example is a sequence and how much of it to read.
@@ -84,5 +84,5 @@ class Examples(LightningDataModule):
     def _batch(self, fold: int, sequences: np.ndarray, lengths: np.ndarray) -> Batch:
         inputs, targets = self.steps.batch(self.tokens.offsets[sequences], lengths)
         return Batch(
-            fold, inputs, targets, torch.as_tensor(self.heads[sequences], device=self.device)
+            fold, inputs, targets, torch.as_tensor(self.labels[sequences], device=self.device)
         )

@@ -28,9 +28,8 @@ from intentinf.training.callbacks import KeepBest, OnEpoch, TimedCheckpoint
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import Examples
 from intentinf.training.module import NextActionModule
-from intentinf.training.study import Study, derive_seed
+from intentinf.training.study import WEIGHTS, Study, derive_seed
 
-WEIGHTS = "weights.safetensors"
 CHECKPOINT = "last.ckpt"
 
 log = logging.getLogger(__name__)
@@ -46,14 +45,11 @@ def train(
     """Train a network per fold into `folder`, going on from a checkpoint that lies there."""
     started = time.perf_counter()
     study = Study.of(corpus, recipe)
-    if intention is None:
-        own, heads = np.arange(len(study.labels)), study.labels
-    else:
-        own = np.flatnonzero(study.labels == corpus.intentions.index(intention))
-        heads = np.zeros_like(own)
+    served = corpus.intentions if intention is None else (intention,)
+    own = np.isin(study.labels, [corpus.intentions.index(name) for name in served])
     n_actions, seed = len(study.vocabulary), derive_seed(recipe.seed, intention)
     examples = Examples(
-        study.tokens.take(own), heads, study.held_out[:, own], n_actions, recipe.trainer
+        study.tokens.take(own), study.labels[own], study.held_out[:, own], n_actions, recipe.trainer
     )
 
     with torch.random.fork_rng(devices=[]):

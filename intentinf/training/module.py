@@ -5,10 +5,9 @@ import math
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, nll_loss
+from torch.nn.functional import cross_entropy
 
 from intentinf.errors import IntentinfError
-from intentinf.networks.batches import PADDING
 from intentinf.networks.shared import SharedLSTM
 from intentinf.training.config import TrainerConfig
 from intentinf.training.examples import Batch, Examples
@@ -61,17 +60,6 @@ class NextActionModule(LightningModule):
 
     def _loss(self, batch: Batch) -> Tensor:
         network = self.networks[batch.fold]
-        logits = network(batch.inputs)
-        if isinstance(network, SharedLSTM):
-            return _shared_loss(logits, batch, network.intention_loss)
+        shared = isinstance(network, SharedLSTM)
+        logits = network(batch.inputs, batch.intentions) if shared else network(batch.inputs)
         return cross_entropy(logits.flatten(0, 1), batch.targets.flatten(), reduction="sum")
-
-
-def _shared_loss(logits: Tensor, batch: Batch, intention_weight: float) -> Tensor:
-    """The true intention's next-action loss, plus the intention's log loss after each action."""
-    scored = batch.targets != PADDING
-    actions = batch.targets.clamp(min=0)[:, :, None, None]
-    evidence = logits.log_softmax(-1).take_along_dim(actions, -1)[..., 0] * scored[..., None]
-    belief = evidence.cumsum(1).log_softmax(-1)
-    truth = torch.where(scored, batch.heads[:, None], PADDING)
-    return nll_loss((evidence + intention_weight * belief).transpose(1, 2), truth, reduction="sum")

@@ -12,6 +12,7 @@ from intentinf.data.ragged import Ragged
 from intentinf.data.vocabulary import Vocabulary
 from intentinf.training.config import Recipe
 
+WEIGHTS = "weights.safetensors"  # what a job leaves in its folder
 _HOLDOUT_FOLDS = 5  # a single holdout is a fifth of the data
 
 
@@ -33,6 +34,12 @@ class Study:
             # No fold may be left without an example of an intention.
             fold &= np.isin(labels, labels[~fold])
         return cls(vocabulary, vocabulary.encode(training), labels, held_out)
+
+    def among(self, intentions: list[int]) -> Self:
+        """The sequences of these rising intentions, which are numbered anew."""
+        kept = np.isin(self.labels, intentions)
+        labels = np.searchsorted(intentions, self.labels[kept])
+        return type(self)(self.vocabulary, self.tokens.take(kept), labels, self.held_out[:, kept])
 
 
 def derive_seed(*parts: object) -> int:

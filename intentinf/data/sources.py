@@ -1,0 +1,29 @@
+"""A log as the Python API takes it: a DataFrame or a path."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from os import PathLike, fspath
+from typing import Any
+
+import pandas as pd
+
+from intentinf.data.config import EventsConfig
+from intentinf.data.corpus import Corpus
+from intentinf.data.loading import corpus_from_frame, load_corpus
+from intentinf.errors import InputError
+
+Events = pd.DataFrame | str | PathLike[str] | Corpus
+
+
+def read_events(events: Events, options: Mapping[str, Any], *, for_training: bool) -> Corpus:
+    """`options` are the keys of `dataset=events`."""
+    known = [field.name for field in fields(EventsConfig) if field.name not in ("name", "path")]
+    if unknown := sorted(options.keys() - set(known)):
+        raise InputError(f"There is no option {unknown[0]!r}; a log takes {', '.join(known)}.")
+    if isinstance(events, Corpus):
+        return events
+    if isinstance(events, pd.DataFrame):
+        return corpus_from_frame(events, EventsConfig(**options), for_training=for_training)
+    if isinstance(events, str | PathLike):
+        return load_corpus(EventsConfig(path=fspath(events), **options), for_training=for_training)
+    raise InputError(f"Give the log as a DataFrame or a path, not as {type(events).__name__}.")

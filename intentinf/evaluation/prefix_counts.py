@@ -1,0 +1,71 @@
+"""The baselines' features: `log1p` counts of the 1- and 2-grams of a prefix."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+
+from intentinf.data.ragged import Ragged
+from intentinf.data.vocabulary import UNSEEN
+
+_PREFIXES_PER_BLOCK = 256
+_BLOCKS_PER_CHUNK = 256
+
+Block = tuple[np.ndarray, np.ndarray]  # prefixes × grams counts, and those grams' columns
+
+
+class PrefixCounts:
+    """Has a column for each gram of the training sequences."""
+
+    def __init__(self, training: Ragged, n_actions: int) -> None:
+        self._n_actions = n_actions
+        self._grams = np.unique(self._grams_of(training))
+        self._grams = self._grams[self._grams != UNSEEN]
+
+    def of_prefixes(self, tokens: Ragged, seen: np.ndarray) -> sparse.csr_array:
+        """A row for each cell of a sequences × prefixes array of rising lengths."""
+        return self._matrix(list(map(_count, self._columns(tokens), seen)))
+
+    def of_every_step(self, tokens: Ragged) -> Iterator[sparse.csr_array]:
+        """A row for each step, in chunks."""
+        blocks = (
+            _count(columns, np.arange(start, min(start + _PREFIXES_PER_BLOCK, len(columns))) + 1)
+            for columns in self._columns(tokens)
+            for start in range(0, len(columns), _PREFIXES_PER_BLOCK)
+        )
+        while chunk := list(islice(blocks, _BLOCKS_PER_CHUNK)):
+            yield self._matrix(chunk)
+
+    def _grams_of(self, tokens: Ragged) -> np.ndarray:
+        """For each step, a number for its action and one for the pair that it ends."""
+        action, previous = tokens.values, tokens.lagged(1, fill=UNSEEN)
+        is_pair = (action != UNSEEN) & (previous != UNSEEN)
+        pair = np.where(is_pair, (previous + 1) * self._n_actions + action, UNSEEN)
+        return np.stack([action, pair], axis=1)
+
+    def _columns(self, tokens: Ragged) -> Ragged:
+        grams = self._grams_of(tokens)
+        columns = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
+        return tokens.like(np.where(self._grams[columns] == grams, columns, UNSEEN))
+
+    def _matrix(self, blocks: list[Block]) -> sparse.csr_array:
+        counts = np.concatenate([block[block > 0] for block, _ in blocks])
+        columns = np.concatenate([columns[block.nonzero()[1]] for block, columns in blocks])
+        sizes = np.concatenate([[0], *(np.count_nonzero(block, axis=1) for block, _ in blocks)])
+        return sparse.csr_array(
+            (
+                np.log1p(counts, dtype=np.float32),
+                columns.astype(np.int32),
+                sizes.cumsum(dtype=np.int32),
+            ),
+            shape=(len(sizes) - 1, len(self._grams)),
+        )
+
+
+def _count(columns: np.ndarray, seen: np.ndarray) -> Block:
+    steps, kinds = np.nonzero(columns[: seen[-1]] != UNSEEN)
+    present, places = np.unique(columns[steps, kinds], return_inverse=True)
+    counts = np.zeros((len(seen), len(present)), dtype=np.int32)
+    np.add.at(counts, (np.searchsorted(seen, steps, side="right"), places), 1)
+    return counts.cumsum(axis=0, dtype=np.int32), present

@@ -1,0 +1,102 @@
+"""From finished jobs to a calibrated model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+
+from intentinf.data.corpus import Corpus
+from intentinf.data.ragged import Ragged
+from intentinf.errors import InputError
+from intentinf.recognition.calibration import Calibration
+from intentinf.recognition.counts import Counts
+from intentinf.recognition.ensemble import Ensemble
+from intentinf.recognition.held_out import HeldOut
+from intentinf.recognition.model import Model
+from intentinf.recognition.parts import Parts
+from intentinf.recognition.reading import Reading
+from intentinf.training.calibrating import fit_calibration
+from intentinf.training.config import Recipe
+from intentinf.training.study import WEIGHTS, Study, derive_seed
+
+# Past these, more held-out sequences would only cost time and make the model larger.
+_MOST_SEQUENCES = 4000
+_MOST_CELLS = 1_000_000  # steps × intentions
+_FEWEST_SEQUENCES = 300
+_PARTS = 3
+
+
+def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path]) -> Model:
+    """`folders` has each trained intention's job, or the shared job under None."""
+    intentions = tuple(name for name in corpus.intentions if name in folders or None in folders)
+    if len(intentions) < 2:
+        raise InputError("Telling intentions apart takes at least two; train more of them.")
+    study = Study.of(corpus, recipe).among([corpus.intentions.index(name) for name in intentions])
+    n_actions = len(study.vocabulary)
+    jobs = [folders[None]] if None in folders else [folders[name] for name in intentions]
+    ensemble = Ensemble.untrained(
+        recipe.model,
+        n_jobs=len(jobs),
+        n_folds=len(study.held_out),
+        n_actions=n_actions,
+        n_intentions=len(intentions),
+    )
+    for networks, folder in zip(ensemble.module, jobs, strict=True):
+        networks.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+
+    calibration, held_out = Calibration.plain(n_actions), None
+    if study.held_out.any():
+        reading, labels = _read_held_out(study, ensemble, recipe.seed)
+        calibration, held_out = _calibrate(reading, labels, n_actions, recipe)
+    return Model(
+        Parts(
+            intentions=intentions,
+            vocabulary=study.vocabulary,
+            network=dict(recipe.model),
+            ensemble=ensemble,
+            counts=Counts.of(study.tokens, study.labels, n_actions, len(intentions)),
+            calibration=calibration,
+            held_out=held_out,
+            simulated=corpus.simulated,
+        )
+    )
+
+
+def _read_held_out(study: Study, ensemble: Ensemble, seed: int) -> tuple[Reading, np.ndarray]:
+    """Each held-out sequence, as read by the models of the fold that did not see it."""
+    random = np.random.default_rng(derive_seed(seed, "held out"))
+    shuffled = random.permutation(np.flatnonzero(study.held_out.any(axis=0)))
+    cells = study.tokens.lengths[shuffled].cumsum() * ensemble.n_intentions
+    enough = np.clip(np.searchsorted(cells, _MOST_CELLS), _FEWEST_SEQUENCES, _MOST_SEQUENCES)
+    sampled = np.isin(np.arange(len(study.labels)), shuffled[:enough])
+
+    readings, labels = [], []
+    for fold, held_out in enumerate(study.held_out):
+        seen = study.tokens.take(~held_out), study.labels[~held_out]
+        counts = Counts.of(*seen, ensemble.n_actions, ensemble.n_intentions)
+        tokens = study.tokens.take(held_out & sampled)
+        readings.append(Reading.of(tokens, ensemble.of_fold(fold), counts))
+        labels.append(study.labels[held_out & sampled])
+    return Reading.join(readings), np.concatenate(labels)
+
+
+def _calibrate(
+    reading: Reading, labels: np.ndarray, n_actions: int, recipe: Recipe
+) -> tuple[Calibration, HeldOut]:
+    def fit(sequences: np.ndarray) -> Calibration:
+        if not (recipe.calibration.enabled and len(sequences)):
+            return Calibration.plain(n_actions)
+        without = recipe.calibration.without
+        return fit_calibration(reading.take(sequences), labels[sequences], n_actions, without)
+
+    # The record that scores and thresholds rest on must be new to the calibration too.
+    everything = np.arange(len(labels))
+    log_likelihood = Ragged.join(
+        [
+            fit(np.setdiff1d(everything, part)).log_likelihood(reading.take(part))
+            for part in np.array_split(everything, min(_PARTS, len(labels)))
+        ]
+    )
+    compact = log_likelihood.like(log_likelihood.values.astype(np.float32))
+    return fit(everything), HeldOut(compact, reading.misfit(), labels)

@@ -1,0 +1,88 @@
+"""Fits the calibration to the intention's log loss on held-out sequences."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from intentinf.recognition.calibration import OFF, Calibration, Steps
+from intentinf.recognition.config import SOURCES
+from intentinf.recognition.reading import Reading
+
+# Gaussian priors, as precisions against a loss in which each sequence counts once. On a few
+# sequences they keep the calibration near its centre: sources averaged, repeats discounted.
+_BY_SOURCE, _BY_ACTION, _TEMPERATURE, _TAIL = 2.0, 3.0, 8.0, 2.0
+_CENTRE_REPETITION, _CENTRE_TAIL = -0.5, np.log(0.2)
+_FURTHEST = 5.0
+
+
+def fit_calibration(
+    reading: Reading, labels: np.ndarray, n_actions: int, without: Collection[str]
+) -> Calibration:
+    tokens, steps = reading.tokens, Steps.of(reading)
+    truth = torch.as_tensor(labels[tokens.owners, None])
+    weights = torch.as_tensor(1 / tokens.lengths[tokens.owners])
+    centre = _centre(n_actions, without, horizon=tokens.lengths.max())
+    free = _free(centre, without)
+
+    def shifts(flat: Tensor) -> list[Tensor]:
+        pieces = flat.split([part.numel() for part in free])
+        return [piece.view_as(mask) * mask for piece, mask in zip(pieces, free, strict=True)]
+
+    def calibration(flat: Tensor) -> Calibration:
+        return Calibration(*map(torch.add, centre, shifts(flat)))
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        flat = torch.tensor(point, requires_grad=True)
+        log_p = calibration(flat).of_steps(steps).log_softmax(-1).gather(1, truth)[:, 0]
+        loss = _penalty(Calibration(*shifts(flat))) - weights @ log_p
+        return loss.item(), torch.autograd.grad(loss, flat)[0].numpy()
+
+    size = sum(part.numel() for part in free)
+    with torch.enable_grad():
+        best = minimize(
+            loss_and_gradient,
+            np.zeros(size),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(-_FURTHEST, _FURTHEST)] * size,
+            options={"maxiter": 60, "ftol": 1e-5},
+        )
+    return calibration(torch.as_tensor(best.x))
+
+
+def _centre(n_actions: int, without: Collection[str], horizon: int) -> Calibration:
+    centre = Calibration.plain(n_actions)
+    used = np.array([source not in without for source in SOURCES])
+    centre.by_source[0] = torch.as_tensor(np.where(used, -np.log(used.sum()), OFF))
+    centre.by_source[1] = 0 if "repetition" in without else _CENTRE_REPETITION
+    centre.tail.fill_(OFF if "tail" in without else _CENTRE_TAIL)
+    centre.horizon.fill_(horizon)
+    return centre
+
+
+def _free(centre: Calibration, without: Collection[str]) -> Calibration:
+    """1 for each number that is fitted, 0 for the others."""
+    free = Calibration(*map(torch.ones_like, centre))
+    free.horizon.zero_()
+    for ingredient, numbers in {
+        "repetition": free.by_source[1],
+        "position": free.by_source[2],
+        "action": free.by_action,
+        "length": free.temperature,
+    }.items():
+        numbers *= ingredient not in without
+    return free
+
+
+def _penalty(shift: Calibration) -> Tensor:
+    # Sources move together more freely than apart: each has a part in common, and one of its own.
+    in_common = shift.by_source.sum(1).square().sum() / (len(SOURCES) + 1)
+    return 0.5 * (
+        _BY_SOURCE * (shift.by_source.square().sum() - in_common)
+        + _BY_ACTION * shift.by_action.square().sum()
+        + _TEMPERATURE * shift.temperature.square()
+        + _TAIL * shift.tail.square()
+    )
