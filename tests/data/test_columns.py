@@ -43,8 +43,12 @@ def test_overrides_ignore_case_and_free_a_tie(read, refusal, by_id):
 def test_an_action_of_several_columns(read, by_id):
     text = "case,verb,object\n1,open,fridge\n1,wait,\n"
     assert by_id(read(text, action_column=["verb", "object"])) == {"1": ["open fridge", "wait"]}
-    alike = read("case,verb,object\n1,put on,hat\n1,put,on hat\n", action_column=["verb", "object"])
-    assert len(alike.action_names) == 2
+
+
+def test_a_joined_id_neither_merges_nor_splits_sequences(refusal):
+    options = {"sequence_column": ["day", "run"]}
+    assert "row 3: two sequences" in refusal("day,run,action\n1/2,3,a\n1,2/3,b\n", **options)
+    assert "row 3: no sequence id" in refusal("day,run,action\n1,3,a\n,3,b\n", **options)
 
 
 def test_trial_numbers_that_repeat_between_users(read, refusal, by_id):
@@ -89,6 +93,8 @@ def test_own_columns_are_kept_and_never_overwrite_ours(read):
         ('["open door", "NA"]', {}),
         ("['open door', 'NA']", {}),
         ("['open door' 'NA']", {}),
+        ("('open door', 'NA')", {}),
+        ("[open door, NA]", {}),
         ("open door, NA", {}),
         ("open door;NA;", {}),
         ("open door -> NA", {}),

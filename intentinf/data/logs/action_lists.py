@@ -16,7 +16,8 @@ from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
 _SEPARATORS = (",", ";", "|", "->", "→", " > ")
-_LIST_START = r"""^\s*\[\s*(["'\]]|-?\d+\s*,)"""
+_LIST_START = r"""^\s*[\[(]\s*(["'\]]|-?\d+\s*,)"""
+_BRACKETED = r"^\s*[\[({<]([^\[\](){}<>]*)[\])}>]\s*$"
 # NumPy prints a list without commas, and Python would read its strings as one.
 _ADJACENT_STRINGS = re.compile(r"""(?<=['"])\s+(?=['"])""")
 
@@ -37,6 +38,8 @@ def action_lists(
             separator = _only_separator(text, table, column)
     if separator is None:
         return None
+    if pc.all(pc.match_substring_regex(text, _BRACKETED)).as_py():
+        text = pc.replace_substring_regex(text, _BRACKETED, r"\1")
     if separator.isspace():
         return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(text))
     # A separator after the last action starts no other.
@@ -73,8 +76,8 @@ def _only_separator(text: pa.ChunkedArray, table: Table, column: str) -> str | N
 def _literal(cell: str, table: Table, row: int) -> list:
     for parse in (json.loads, _python_literal):
         try:
-            if isinstance(value := parse(cell), list) and ... not in value:
-                return value
+            if isinstance(value := parse(cell), list | tuple) and ... not in value:
+                return list(value)
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             continue
     raise InputError(

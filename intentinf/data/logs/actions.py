@@ -26,7 +26,7 @@ def read_actions(
         # The top of a long column shows the mistake without a pass over all of it.
         top = table.text(name)[: 10 * limits.MAX_ACTIONS]
         _check_count(pc.count_distinct(top).as_py(), len(top), table, columns)
-    spellings = Coded.joined([table.coded(name) for name in columns], " ")
+    spellings = Coded.joined([table.coded(name) for name in columns], " ").map(str)
     table.refuse(
         spellings.where(lambda action: not action),
         lambda _: f"no action in {listed(columns)}; fill it in, or remove the row.",

@@ -37,7 +37,7 @@ class Coded:
 
     @classmethod
     def joined(cls, parts: Sequence[Self], separator: str) -> Self:
-        """A value for each combination. Empty parts are left out, unless that would mix two up."""
+        """A value for each combination. Two combinations may come out as the same text."""
         if len(parts) == 1:
             return parts[0]
         codes = parts[0].codes
@@ -46,10 +46,7 @@ class Coded:
             width = len(part.values)
             codes, pairs = pd.factorize(codes.astype(np.int64) * width + part.codes)
             rows = [(*rows[pair // width], part.values[pair % width]) for pair in pairs.tolist()]
-        names = [separator.join(filter(None, row)) for row in rows]
-        if len(set(names)) < len(names):
-            names = [repr(row) if any(row) else "" for row in rows]
-        return cls(codes, names)
+        return cls(codes, [separator.join(filter(None, row)) for row in rows])
 
     def __getitem__(self, row: int) -> str:
         return self.values[self.codes[row]]

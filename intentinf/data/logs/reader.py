@@ -88,10 +88,15 @@ def _with_places(table: Table, used: set[str]) -> Table:
 def _named_ids(table: Table, columns: Sequence[str]) -> Coded | None:
     if not columns:
         return None
-    ids = Coded.joined([table.coded(name) for name in columns], "/")
+    parts = [table.coded(name) for name in columns]
     table.refuse(
-        ids.where(lambda name: not name),
+        ~np.all([part.where(bool) for part in parts], axis=0),
         lambda _: f"no sequence id in {listed(columns)}; fill it in, or remove the row.",
+    )
+    ids = Coded.joined(parts, "/")
+    table.refuse(
+        pd.Index(ids.values, dtype=object).duplicated()[ids.codes],
+        lambda row: f"two sequences would have the id {quoted(ids[row])}; use no / in its parts.",
     )
     return ids
 
