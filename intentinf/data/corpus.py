@@ -59,8 +59,7 @@ class Corpus:
     @property
     def labels(self) -> np.ndarray:
         """Each sequence's index in `intentions`, or -1."""
-        given = pd.Index(self.sequences["intention"])
-        return pd.Index(self.intentions, dtype=object).get_indexer(given)
+        return pd.Index(self.intentions, dtype=object).get_indexer(self.sequences["intention"])
 
     @property
     def is_training(self) -> np.ndarray:

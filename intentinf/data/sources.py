@@ -1,5 +1,6 @@
 """A log as the Python API takes it: a DataFrame or a path."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import fields
 from os import PathLike, fspath
@@ -14,6 +15,8 @@ from intentinf.errors import InputError
 
 Events = pd.DataFrame | str | PathLike[str] | Corpus
 
+log = logging.getLogger(__name__)
+
 
 def read_events(events: Events, options: Mapping[str, Any], *, for_training: bool) -> Corpus:
     """`options` are the keys of `dataset=events`."""
@@ -23,7 +26,12 @@ def read_events(events: Events, options: Mapping[str, Any], *, for_training: boo
     if isinstance(events, Corpus):
         return events
     if isinstance(events, pd.DataFrame):
-        return corpus_from_frame(events, EventsConfig(**options), for_training=for_training)
-    if isinstance(events, str | PathLike):
-        return load_corpus(EventsConfig(path=fspath(events), **options), for_training=for_training)
-    raise InputError(f"Give the log as a DataFrame or a path, not as {type(events).__name__}.")
+        corpus = corpus_from_frame(events, EventsConfig(**options), for_training=for_training)
+    elif isinstance(events, str | PathLike):
+        config = EventsConfig(path=fspath(events), **options)
+        corpus = load_corpus(config, for_training=for_training)
+    else:
+        raise InputError(f"Give the log as a DataFrame or a path, not as {type(events).__name__}.")
+    for note in corpus.notes:
+        log.info(note)
+    return corpus

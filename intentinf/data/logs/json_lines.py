@@ -14,7 +14,7 @@ from intentinf.data.logs.table import Table
 from intentinf.data.logs.unpacking import read_bytes
 from intentinf.errors import InputError
 
-_BETWEEN = re.compile(r"[\s,]*")
+_NEXT_VALUE = re.compile(r"[^\s,]")
 
 
 def read(path: Path, config: LogConfig) -> Table:
@@ -31,7 +31,8 @@ def _records(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InputError(f"{path}: the array never closes; is the file cut off?")
         start, end = start + 1, end - 1
     decoder = json.JSONDecoder()
-    while (start := _BETWEEN.match(text, start).end()) < end:  # type: ignore[union-attr]
+    while found := _NEXT_VALUE.search(text, start, end):
+        start = found.start()
         line += text.count("\n", counted_to, start)
         counted_to = start
         try:
