@@ -113,11 +113,11 @@ def test_every_way_to_save_gives_the_same_corpus(name, log, truth, read, by_id):
 
 @pytest.mark.parametrize("word", ["café", "señal", "Größe", "crème brûlée", "smørrebrød", "5 €"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_one_accented_label_in_a_long_file(word, encoding, read):
+def test_one_accented_label_in_a_long_file(word, encoding, read, caplog):
     text = "sequence_id,action\n" + "1,--->\n" * 3000 + f"1,{word}\n" + "1,--->\n" * 3000
     corpus = read(text.encode(encoding))
     assert set(corpus.action_names) == {"--->", word}
-    assert any("Windows-1252" in note for note in corpus.notes) == (encoding == "cp1252")
+    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ _SEPARATORS = "\t,;|"
 
 
 def read(path: Path, config: LogConfig) -> Table:
-    data, notes = to_utf8(read_bytes(path), config.encoding, path)
+    data = to_utf8(read_bytes(path), config.encoding, path)
     # A line at a time, so that a stray quote in a title cannot swallow the header.
     top = list(islice(_lines(data), HEADER_SEARCH_ROWS))
     headers = {
@@ -46,7 +46,7 @@ def read(path: Path, config: LogConfig) -> Table:
     table = table_below(header, columns, path)
     if len(table) and not data.endswith((b"\n", b"\r")):
         _check_last_cell(table)
-    return table.noting(*notes)
+    return table
 
 
 def _lines(data: bytes) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Bytes to text."""
 
+import logging
 import math
 import re
 
@@ -7,6 +8,8 @@ import charset_normalizer
 
 from intentinf.data.wording import listed
 from intentinf.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # The first that fits is taken. A few accented letters say too little to choose among more.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -16,12 +19,11 @@ _GARBLED = re.compile(r"[ÂÃ][\xa1-\xbf]|[^\x00-\x7f]{4}|[a-z][³¹¿ŠŽÆÃÐ
 _SAMPLE = 1_000_000
 
 
-def to_utf8(raw: bytes, encoding: str | None, source: object) -> tuple[bytes, list[str]]:
-    """The text in UTF-8, and a note if the encoding was a guess."""
+def to_utf8(raw: bytes, encoding: str | None, source: object) -> bytes:
     fix = "save it as UTF-8, or name its encoding, as in dataset.encoding=cp1251"
     if encoding:
         try:
-            return raw.decode(encoding).removeprefix("\ufeff").encode(), []
+            return raw.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{source} cannot be read as {encoding} ({error}); {fix}.") from error
     matches = charset_normalizer.from_bytes(
@@ -35,8 +37,9 @@ def to_utf8(raw: bytes, encoding: str | None, source: object) -> tuple[bytes, li
         line = text.count("\n", 0, nul) + 1
         raise InputError(f"{source}, line {line}: text has no NUL bytes; remove them, or {fix}.")
     if best.encoding != "cp1252" or text.isascii():
-        return text.encode(), []
+        return text.encode()
     words = listed(sorted(set(_ACCENTED_WORD.findall(text[:_SAMPLE]))))
     if _GARBLED.search(text):
         raise InputError(f"{source} is not UTF-8, and as Windows-1252 it has {words}; {fix}.")
-    return text.encode(), [f"Read {source} as Windows-1252. If {words} look wrong, {fix}."]
+    log.warning("Read %s as Windows-1252. If %s look wrong, %s.", source, words, fix)
+    return text.encode()

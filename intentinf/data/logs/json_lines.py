@@ -18,8 +18,8 @@ _NEXT_VALUE = re.compile(r"[^\s,]")
 
 
 def read(path: Path, config: LogConfig) -> Table:
-    data, notes = to_utf8(read_bytes(path), config.encoding, path)
-    return table_from_records(_records(data.decode(), path), path, "line").noting(*notes)
+    text = to_utf8(read_bytes(path), config.encoding, path).decode()
+    return table_from_records(_records(text, path), path, "line")
 
 
 def _records(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
