@@ -18,7 +18,7 @@ FEWEST_USERS_TO_RESAMPLE = 10
 def true_labels(evidence: Evidence) -> np.ndarray:
     """Each sequence's index in `intentions`, or -1."""
     intentions = pd.Index(evidence.intentions, dtype=object)
-    return intentions.get_indexer(evidence.sequences["true_intention"])
+    return intentions.get_indexer(pd.Index(evidence.sequences["true_intention"]))
 
 
 def check_group_by(group_by: Sequence[str], sequences: pd.DataFrame) -> None:

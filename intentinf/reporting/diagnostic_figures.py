@@ -11,6 +11,7 @@ from intentinf.reporting import style
 from intentinf.reporting.style import Drawing
 
 WORST_POSTERIORS = 3
+MOST_CURVES = 24
 _RANK_BINS = 20
 
 
@@ -71,30 +72,24 @@ def rank_counts(draws: np.ndarray) -> np.ndarray:
 
 
 def training_curves(curves: Mapping[str, Sequence[dict[str, float]]]) -> Drawing | None:
-    tables = {name: pd.DataFrame(curve, dtype=float) for name, curve in curves.items() if curve}
-    if not tables:
+    names = [name for name, curve in curves.items() if curve]
+    if not names:
         return None
-    named = len(tables) <= len(style.COLOURS)
-    top = style.legend_height(len(tables)) if named else 0
-    losses = {"train_loss": "Training loss", "val_loss": "Validation loss"}
-    losses = {
-        loss: title
-        for loss, title in losses.items()
-        if any(loss in table and table[loss].notna().any() for table in tables.values())
-    }
-    figure, panels = style.panels(len(losses), 2, 1.9, top=top)
-    for axes, (loss, title) in zip(panels, losses.items(), strict=True):
-        for index, table in enumerate(tables.values()):
-            axes.plot(
-                table["epoch"],
-                table.reindex(columns=[loss]),
-                **style.look(index if named else 0),
-                markevery=[-1],
-                alpha=1 if named else 0.45,
-            )
-        axes.set(title=title, xlabel="epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    if named:
-        style.legend(figure, panels[0].lines, [name or "shared" for name in tables])
-    caption = "The loss of each intention's network; a marker shows where its training ended."
+    shown = names[:MOST_CURVES]
+    columns = 3 if len(shown) in (1, 2, 3, 5, 6, 9) else 4
+    figure, panels = style.panels(len(shown), columns, 1.25, top=style.legend_height(2), gap=0.5)
+    for axes, name in zip(panels, shown, strict=True):
+        table = pd.DataFrame(curves[name], columns=["epoch", "train_loss", "val_loss"], dtype=float)
+        for place, loss in enumerate(("train_loss", "val_loss")):
+            axes.plot(table["epoch"], table[loss], markevery=[-1], **style.look(place))
+        axes.set_title(style.short(name, 100 // columns))
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1))
+        axes.locator_params("y", nbins=3)
+    for axes in panels[-columns:]:
+        axes.set_xlabel("epoch")
+    validated = any(curves[name][-1].get("val_loss") is not None for name in shown)
+    style.key(figure, ["training loss", "validation loss"][: 1 + validated])
+    caption = "Each network's loss while it trained."
+    if len(shown) < len(names):
+        caption += f" Only the first {len(shown)} of {len(names)} are drawn."
     return Drawing("training_curves", "Training curves", caption, figure)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.data.corpus import Corpus
-from intentinf.evaluation.scores import credit, surprise
+from intentinf.evaluation.scores import credit, leaders, surprise
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
 
@@ -25,21 +25,23 @@ def explorer_data(results: Results) -> dict[str, Any]:
     labelled = results.labels >= 0
     # An unlabelled sequence is judged against its own final answer.
     focus = np.where(labelled, results.labels, final.argmax(axis=1))
-    wrong = labelled & (credit(final, focus) < 1)
+    astray = beliefs.like(credit(beliefs.values, focus[beliefs.owners]) < 1)
+    wrong = labelled & astray.values[beliefs.offsets[1:] - 1]
+    ever_wrong = labelled & (np.bincount(beliefs.owners, astray.values) > 0)
     doubt = np.bincount(beliefs.owners, surprise(beliefs.values, focus[beliefs.owners]))
-    order = np.lexsort((-doubt / beliefs.lengths, ~wrong))[:MOST_SEQUENCES]
+    order = np.lexsort((-doubt / beliefs.lengths, ~ever_wrong, ~wrong))[:MOST_SEQUENCES]
 
     habits = _Habits(results.corpus, results) if results.corpus is not None else None
     names: dict[str, int] = {}
     sequences = []
     for index in order:
-        belief, truth = beliefs[index], int(focus[index])
-        against = final[index] if wrong[index] else belief.sum(axis=0)
-        pair = [truth, int(strongest_rival(against[None], focus[[index]])[0])]
-        lines = pd.unique(np.r_[pair, np.argsort(-belief.max(axis=0))])[:MOST_LINES]
+        belief, mistaken = beliefs[index], np.flatnonzero(astray[index])
+        contested = [-1] if wrong[index] else mistaken if len(mistaken) else slice(None)
+        against = belief[contested].sum(axis=0)
+        pair = [int(focus[index]), int(strongest_rival(against[None], focus[[index]])[0])]
+        lines = list(dict.fromkeys(pair + np.argsort(-belief.max(axis=0)).tolist()))[:MOST_LINES]
         weights = _weights(results, index, pair)
         steps = _telling_steps(weights)
-        mistaken = np.flatnonzero(credit(belief, np.full(len(belief), truth)) < 1)
         row = evidence.sequences.iloc[index]
         entry = {
             "id": row["sequence_id"],
@@ -48,8 +50,8 @@ def explorer_data(results: Results) -> dict[str, Any]:
             "labelled": bool(labelled[index]),
             "wrong": bool(wrong[index]),
             "leadsFrom": int(mistaken.max(initial=-1)) + 2,
-            "answers": np.unique(results.posteriors.probability[index].argmax(axis=1)).tolist(),
-            "lines": lines.tolist(),
+            "answers": np.flatnonzero(leaders(belief).any(axis=0)).tolist(),
+            "lines": lines,
             "steps": (steps + 1).tolist(),
             "permille": np.rint(1000 * belief[np.ix_(steps, lines)].T).astype(int).tolist(),
             "weights": weights[steps].round(2).tolist(),
@@ -89,12 +91,14 @@ class _Habits:
     def __init__(self, corpus: Corpus, results: Results) -> None:
         evidence = results.evidence
         training = corpus.take(corpus.is_training)
-        labels = pd.Index(evidence.intentions).get_indexer(training.sequences["intention"])
+        labels = pd.Index(evidence.intentions).get_indexer(
+            pd.Index(training.sequences["intention"])
+        )
         known = pd.Index(evidence.action_names).get_indexer(pd.Index(training.action_names))
         actions = training.actions.like(known[training.actions.values])
         self._actions = [actions.take(labels == i) for i in range(len(evidence.intentions))]
         self.sizes = np.array([len(sequences) for sequences in self._actions])
-        self._users_of = [
+        self._containing = [
             pd.DataFrame({"sequence": own.owners, "action": own.values})
             .drop_duplicates()["action"]
             .value_counts()
@@ -105,7 +109,7 @@ class _Habits:
         return [
             {
                 "size": int(self.sizes[i]),
-                "containing": self._users_of[i].reindex(actions[steps], fill_value=0).tolist(),
+                "containing": self._containing[i].reindex(actions[steps], fill_value=0).tolist(),
                 "sameStart": self._same_start(actions, i)[steps].tolist(),
             }
             for i in pair

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from intentinf.reporting import style
 from intentinf.reporting.findings import percent
@@ -42,7 +40,7 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
         len(groups), columns, 1.35, top=style.legend_height(len(keys)), below=below, gap=0.2
     )
     true, rival = shares.final(shares.labels), shares.final(shares.rivals)
-    for index, (axes, (label, rows)) in enumerate(zip(panels, groups.items(), strict=True)):
+    for axes, rows in zip(panels, groups.values(), strict=True):
         if named:
             rows = rows[np.argsort(shares.users[rows], kind="stable")]
             names = [style.short(user, 14) for user in shares.users[rows]]
@@ -57,8 +55,8 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
             x = np.arange(len(rows)) + 0.7 * ((place + 0.5) / len(keys) - 0.5)
             _intervals(axes, x, values, place, size=4 if widest <= 50 else 2.5)
         axes.set_xlim(-0.6, len(rows) - 0.4)
-        _share_panel(axes, shares.intentions[label], index % columns == 0, columns)
-    _key(figure, keys)
+    _label_panels(panels, [shares.intentions[label] for label in groups], columns)
+    style.key(figure, keys)
 
     who = "user" if (shares.sequences["user"] != "").any() else "sequence"
     caption = (
@@ -92,7 +90,9 @@ def shares_by_fraction(shares: SplitShares, suffix: str) -> Drawing:
             rival = strongest_rival(curves[None, :, :, 0].mean(axis=2), np.array([label]))[0]
             curves = curves[[label, rival]]
             name = style.short(shares.intentions[rival], 24)
-            axes.text(0.03, 0.87, f"rival: {name}", color=style.ORANGE, size=8.5)
+            axes.text(
+                0.03, 0.87, f"rival: {name}", color=style.ORANGE, size=8.5, transform=axes.transAxes
+            )
         for place, curve in enumerate(curves):
             is_true = place == (label if every else 0)
             if len(x) == 1:
@@ -105,8 +105,8 @@ def shares_by_fraction(shares: SplitShares, suffix: str) -> Drawing:
         axes.set_xlim(-0.02, 1.06)
         if index >= len(labels) - columns:
             axes.set_xlabel("part of the sequence seen")
-        _share_panel(axes, shares.intentions[label], index % columns == 0, columns)
-    _key(figure, keys)
+    _label_panels(panels, [shares.intentions[label] for label in labels], columns)
+    style.key(figure, keys)
     caption = (
         "Mean share and the ends of its 90% interval, averaged within and then over users, with a "
         "panel for each true intention."
@@ -155,7 +155,7 @@ def telling_actions(counts: pd.DataFrame) -> Drawing | None:
         axes.grid(axis="x")
     panels[0].set_yticks(rows, names)
     panels[0].grid(False, axis="y")
-    _key(figure, keys)
+    style.key(figure, keys)
     caption = (
         "How often each split's sequences take the actions that best tell an intention (in "
         "brackets) in training. Where a test split differs from training, expect mistakes."
@@ -174,17 +174,15 @@ def _intervals(axes: Axes, x: np.ndarray, values: np.ndarray, place: int, size: 
     axes.plot(x, values[:, 0], ls="", ms=size, **style.look(place))
 
 
-def _share_panel(axes: Axes, title: str, leftmost: bool, columns: int) -> None:
-    axes.set(title=style.short(title, 108 // columns), ylim=(0, 1))
-    axes.set_yticks([0, 0.5, 1], ["0", "0.5", "1"] if leftmost else [""] * 3)
-    if leftmost:
-        axes.set_ylabel("share")
-
-
-def _key(figure: Figure, names: tuple[str, ...]) -> None:
-    style.legend(
-        figure, [Line2D([], [], **style.look(place)) for place in range(len(names))], names
-    )
+def _label_panels(panels: list[Axes], titles: list[str], columns: int) -> None:
+    """One scale for all, which stops short of 1 where many intentions keep every share small."""
+    highest = max(axes.dataLim.y1 for axes in panels)
+    top = next((top for top in (0.1, 0.2, 0.4, 0.6) if 1.15 * highest < top), 1)
+    ticks = [0, top / 2, top]
+    for index, (axes, title) in enumerate(zip(panels, titles, strict=True)):
+        leftmost = index % columns == 0
+        axes.set(title=style.short(title, 108 // columns), ylim=(0, top), ylabel="share" * leftmost)
+        axes.set_yticks(ticks, [f"{tick:g}" * leftmost for tick in ticks])
 
 
 def _left_out(shares: SplitShares) -> str:

@@ -72,6 +72,8 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
     axes.set_yticks(places, names)
     axes.set(xlabel="answer", ylabel="true intention")
     axes.grid(False)
+    axes.hlines(places - 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
+    axes.vlines(places + 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
     caption = (
         "Of each true intention's prefixes, at all fractions, the percentage given each answer."
     )
@@ -85,7 +87,7 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
 def reliability(metrics: dict[str, Any]) -> Drawing:
     bins = pd.DataFrame(metrics["reliability"])
     figure, (axes,) = style.panels(1, 1, 3.1, left=0.75, width=4.3)
-    axes.plot([0, 1], [0, 1], color=style.FAINT, ls="--", lw=1)
+    axes.plot([0, 1], [0, 1], color=style.FAINT, ls="--", lw=1, zorder=1)
     sizes = 14 + 260 * bins["n"] / bins["n"].max()
     axes.scatter(bins["confidence"], bins["accuracy"], sizes, style.BLUE, alpha=0.85, clip_on=False)
     axes.set(xlabel="probability of the leading intention", ylabel="how often it was right")

@@ -12,13 +12,14 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from rich.cells import cell_len, chop_cells
 
 from intentinf.reporting.terminal import printable
 
 WIDTH = 10.5
-INK, MUTED, FAINT = "#1c2430", "#5b6675", "#c3cad4"
+INK, MUTED, FAINT, GRID = "#1c2430", "#5b6675", "#c3cad4", "#e9ecf1"
 # Okabe and Ito's colours, which colour-blind readers can tell apart; each has its own marker too.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1c2430")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
@@ -40,12 +41,13 @@ _SETTINGS: dict[str, Any] = {
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "axes.titley": 1.0,
-    "grid.color": "#e9ecf1",
+    "grid.color": GRID,
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "xtick.labelcolor": MUTED,
     "ytick.labelcolor": MUTED,
     "ytick.major.size": 0,
+    "ytick.major.pad": 6,
     "lines.markersize": 4,
     "legend.frameon": False,
     "savefig.dpi": 150,
@@ -126,6 +128,11 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str], column
     corner = (0.5 / figure.get_figwidth(), 1.0)
     texts = [short(label, 128 // columns) for label in labels]
     figure.legend(handles, texts, loc="upper left", bbox_to_anchor=corner, ncols=columns)
+
+
+def key(figure: Figure, names: Sequence[str]) -> None:
+    """A legend for series that have the first looks, in order."""
+    legend(figure, [Line2D([], [], **look(place)) for place in range(len(names))], names)
 
 
 def percent_axis(axis: Any, ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> None:

@@ -146,7 +146,7 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits") -> None:
     ]
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():
-            media[f"tables/{key}"] = wandb.Table(dataframe=part)
+            media[f"tables/{key}"] = _table(part)
         if (left_out := len(frame) - MOST_PARTS * ROWS_PER_TABLE) > 0:
             run.summary[f"rows_left_out/{name}"] = left_out
             log.info(
@@ -154,6 +154,17 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits") -> None:
                 *(f"{len(frame) - left_out:,}", f"{len(frame):,}", name),
             )
     run.log(media)
+
+
+def _table(frame: pd.DataFrame) -> Any:
+    import wandb
+
+    # W&B works out the type of every cell that it is handed, which takes most of its time.
+    # A frame's columns have one type each, so the first row is enough.
+    rows = frame.astype(object).to_numpy().tolist()
+    table = wandb.Table(columns=list(frame.columns), data=rows[:1])
+    table.data.extend(rows[1:])
+    return table
 
 
 def _parts(name: str, frame: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import sys
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 3
 START_SECONDS = 15
-UPLOAD_SECONDS = 120
+UPLOAD_SECONDS = 60
 _LONGEST_TAG = 64
 _LONGEST_NAME = 128
 
@@ -53,6 +54,7 @@ class Session:
 
     def __init__(self) -> None:
         self.run: Any = None
+        self._warned = False
 
     def send(self, call: Callable[[Any], object]) -> None:
         if self.run is not None:
@@ -64,8 +66,9 @@ class Session:
         try:
             yield
         except (Exception, SystemExit) as error:  # W&B exits when its service has died
-            log.warning("W&B failed (%s). The local results are not affected.", _reason(error))
-            self.run = None
+            if not self._warned:
+                log.warning("W&B failed (%s). The local results are not affected.", _reason(error))
+            self.run, self._warned = None, True
 
 
 @contextmanager
@@ -201,6 +204,8 @@ def _environment(output_dir: Path) -> Iterator[None]:
         "WANDB_CACHE_DIR": str(folder / "wandb" / "cache"),
     }
     before = {name: os.environ[name] for name in changes if name in os.environ}
+    # Each start of W&B wraps these once more, which a long sweep would pile up.
+    hooks = sys.exit, sys.excepthook
     os.environ.update(changes)
     try:
         yield
@@ -208,6 +213,7 @@ def _environment(output_dir: Path) -> Iterator[None]:
         for name in changes:
             del os.environ[name]
         os.environ.update(before)
+        sys.exit, sys.excepthook = hooks
 
 
 def _reason(error: BaseException) -> str:

@@ -76,3 +76,8 @@ def make_results():
 @pytest.fixture(scope="session")
 def results(make_results):
     return make_results()
+
+
+@pytest.fixture(scope="session")
+def stan_results(make_results):
+    return make_results(n_test=4, sampler="stan", fractions=(1.0,))

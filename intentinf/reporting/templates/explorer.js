@@ -23,7 +23,7 @@ const lengthOf = (sequence) => sequence.steps.at(-1);
 
 function times(weight) {
   const factor = Math.exp(Math.abs(weight));
-  return factor >= 1000 ? "×1000+" : `×${factor.toFixed(factor < 10 ? 1 : 0)}`;
+  return factor >= 1000 ? "×1000+" : `×${factor.toFixed(factor < 9.95 ? 1 : 0)}`;
 }
 
 function stroke(line) {
@@ -34,7 +34,8 @@ function stroke(line) {
 function badge(sequence) {
   if (!sequence.labelled) return html("span", { class: "badge" }, "unlabelled");
   if (sequence.wrong) return html("span", { class: "badge wrong" }, "wrong");
-  return html("span", { class: "badge right" }, sequence.leadsFrom > 1 ? `right from ${sequence.leadsFrom}` : "right");
+  if (sequence.leadsFrom > 1) return html("span", { class: "badge late" }, "right in the end");
+  return html("span", { class: "badge right" }, "right");
 }
 
 // The step that pulled hardest toward the rival, among those before the first line led for good.
@@ -113,21 +114,21 @@ function pullBar(weight, largest) {
 }
 
 function stepTable(sequence) {
-  const [first, rival] = [0, 1].map((line) => html("bdi", {}, clipped(nameOf(sequence, line), 24)));
+  const pair = () => [0, 1].map((line) => html("th", { style: `color: ${STROKES[line][0]}` }, clipped(nameOf(sequence, line), 20)));
+  const group = (title, colspan) => html("th", { class: "group", colspan }, title);
   const largest = Math.max(1, ...sequence.weights.map(Math.abs));
   const misleading = misleadingStep(sequence);
+  const training = sequence.training ?? [];
   const text = { class: "text" };
-  const share = (line, k) => `${Math.round((100 * line.containing[k]) / line.size)}%`;
   return html("div", { class: "scroll" }, html("table", {},
-    html("thead", {}, html("tr", {},
-      html("th", {}, "step"), html("th", text, "action"), html("th", {}, first), html("th", {}, rival),
-      html("th", {}, "odds moved, toward ◀ the first or the second ▶"),
-      Boolean(sequence.training) && html("th", {}, "training sequences of each with this action"))),
+    html("thead", {},
+      html("tr", {}, group("", 2), group("probability after it", 2), group("", 1), training.length > 0 && group("training sequences with it", 2)),
+      html("tr", {}, html("th", {}, "step"), html("th", text, "action"), pair(), html("th", {}, "pull on the odds"), training.length > 0 && pair())),
     html("tbody", {}, sequence.steps.map((step, k) => html("tr", k === misleading ? { class: "decisive" } : {},
       html("td", {}, step), html("td", text, actionAt(sequence, k)),
       [0, 1].map((line) => html("td", {}, percent(sequence.permille[line][k]))),
       html("td", {}, times(sequence.weights[k]), pullBar(sequence.weights[k], largest)),
-      Boolean(sequence.training) && html("td", {}, sequence.training.map((line) => share(line, k)).join(" · ")),
+      training.map((line) => html("td", {}, `${line.containing[k]} of ${line.size}`)),
     )))));
 }
 
@@ -146,8 +147,8 @@ function open(sequence, button) {
 
 function show(chosen) {
   list.replaceChildren(...chosen.map((sequence) => {
-    const summary = sequence.wrong ? `${nameOf(sequence, 0)} → ${nameOf(sequence, 1)}` : nameOf(sequence, 0);
-    const button = html("button", { title: sequence.id }, html("b", {}, sequence.id), badge(sequence), html("small", {}, summary));
+    const summary = sequence.leadsFrom > 1 && sequence.labelled ? `${nameOf(sequence, 0)} → ${nameOf(sequence, 1)}` : nameOf(sequence, 0);
+    const button = html("button", { title: sequence.id }, html("b", {}, sequence.id), html("small", {}, summary), badge(sequence));
     button.onclick = () => open(sequence, button);
     return button;
   }));

@@ -1,0 +1,169 @@
+import os
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from intentinf.data.corpus import Corpus
+from intentinf.evaluation.metrics import score
+from intentinf.reporting import explorer
+from intentinf.reporting.findings import findings
+from intentinf.reporting.page import write_report
+from intentinf.reporting.terminal import print_summary
+
+AWKWARD = ("</script><b id=x>", "$\\frac{a$ & $b$", "お茶 \U00010348", "_[red]\x1b[2J :tea:")
+OFF_THE_NETWORK = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = [*filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))]
+    if not found and not os.environ.get("CI"):
+        pytest.skip("no Chromium on PATH")
+    assert found, "CI needs Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found[0], args=OFF_THE_NETWORK)
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    """Open a report, which must then work without an error or a request."""
+    page, troubles = browser.new_page(offline=True), []
+    address = (tmp_path / "report.html").as_uri()
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("console", lambda message: troubles.append(message.text))
+    page.on("request", lambda request: request.url == address or troubles.append(request.url))
+
+    def show(results):
+        write_report(results, tmp_path, save_figures=False)
+        page.goto(address)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.evaluate("document.querySelectorAll('#list button').forEach(one => one.click())")
+        return page
+
+    yield show
+    page.close()
+    assert not troubles
+
+
+@pytest.fixture(scope="module")
+def kitchen(make_results):
+    """One tea drinker grinds beans, as only coffee drinkers did in training."""
+    known = [("train", "tea", "cup bag")] * 4 + [("train", "coffee", "cup grind")] * 4
+    new = [("test", "coffee", "grind grind"), ("test", "tea", "cup grind"), ("test", "tea", "bag")]
+    rows = [
+        {"sequence_id": f"s{k}", "split": split, "intention": intention}
+        for k, (split, intention, _) in enumerate(known + new)
+    ]
+    actions = [steps.split() for *_, steps in known + new]
+    return make_results(corpus=Corpus.from_lists("kitchen", actions, rows, ("tea", "coffee")))
+
+
+def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
+    page = open_report(kitchen)
+    answer = page.inner_text("#answer")
+    assert "Simulated data" in answer
+    assert "tea → coffee" in answer
+    assert "Not to 90%" in answer
+
+    page.click("text=see why")
+    assert page.locator("#list b").all_inner_texts() == ["s9"]
+    why = page.inner_text(".why")
+    # With add-one smoothing, grinding has 5 counts under coffee to 1 under tea.
+    assert "The intention was tea (17% at the end), but the answer was coffee (83%)" in why
+    assert "misled most by action 2, grind (odds ×5.0 for coffee)" in why
+    assert "4 of 4 for coffee and 0 of 4 for tea begin with these same 2 actions" in why
+
+    page.click("text=show all")
+    assert page.locator("#list b").all_inner_texts() == ["s9", "s10", "s8"]
+    page.fill("#search", "COFFEE")
+    assert page.locator("#list b").all_inner_texts() == ["s8"]
+
+
+def test_labels_stay_text_in_the_page(open_report, make_results):
+    page = open_report(make_results(AWKWARD, splits=AWKWARD[:1]))
+    assert page.locator("#x").count() == 0
+    assert AWKWARD[0] in page.inner_text("#list")
+
+
+def test_labels_stay_text_in_figures_and_the_terminal(make_results, tmp_path, capsys):
+    results = make_results(AWKWARD, n_test=4, fractions=(1.0,))
+    charts = {chart.name: chart for chart in write_report(results, tmp_path, True).charts}
+    assert set(AWKWARD[:3]) <= set(ElementTree.fromstring(charts["confusion"].svg).itertext())
+    print_summary(make_results(AWKWARD, labelled=False), tmp_path)
+    assert "_[red] [2J :tea:" in capsys.readouterr().out
+
+
+def test_a_run_without_labels_shows_its_predictions(open_report, make_results):
+    page = open_report(make_results(labelled=False))
+    assert "nothing is scored" in page.inner_text("#answer")
+    assert page.locator("#scores").count() == 0
+    assert page.inner_text(".why").startswith("The answer, ")
+
+
+def test_evidence_without_actions_and_a_flagged_posterior(open_report, stan_results):
+    posteriors = stan_results.posteriors
+    posteriors = replace(
+        posteriors,
+        evidence=replace(posteriors.evidence, actions=None, action_names=()),
+        flagged=np.arange(4)[:, None] == 2,
+    )
+    page = open_report(replace(stan_results, posteriors=posteriors, corpus=None))
+    assert "1 flagged" in page.inner_text("#answer")
+    assert posteriors.evidence.sequences["sequence_id"][2] in page.inner_text("#diagnostics")
+    assert "action 1" in page.inner_text("#detail table")
+
+
+def test_ten_thousand_sequences_make_a_small_page(make_results, tmp_path):
+    results = make_results(n_test=10_000, n_users=500, length=4, fractions=(0.5, 1.0))
+    write_report(results, tmp_path, save_figures=False)
+    assert (tmp_path / "report.html").stat().st_size < 2e6
+    assert "first 300 of 10,000 sequences" in (tmp_path / "report.html").read_text("utf-8")
+    assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
+
+
+def test_a_long_sequence_keeps_its_ends_and_its_heaviest_steps(results, monkeypatch):
+    whole = explorer.explorer_data(results)["sequences"]
+    monkeypatch.setattr(explorer, "MOST_STEPS", 3)
+    for full, cut in zip(whole, explorer.explorer_data(results)["sequences"], strict=True):
+        assert cut["steps"][::2] == [1, len(full["steps"])]
+        assert abs(cut["weights"][1]) == max(map(abs, full["weights"][1:-1]))
+        assert [line[-1] for line in cut["permille"]] == [line[-1] for line in full["permille"]]
+
+
+def test_trust_starts_where_accuracy_stays_high(results):
+    def earliness(*accuracies):
+        rows = zip(results.metrics["by_fraction"], accuracies, strict=True)
+        metrics = results.metrics | {"by_fraction": [row | {"accuracy": a} for row, a in rows]}
+        return findings(replace(results, metrics=metrics))[1].answer
+
+    assert earliness(0.5, 0.9, 1) == "After 50%"
+    assert earliness(0.95, 0.8, 1) == "After 100%"
+
+
+def test_a_sequence_that_rules_every_intention_out_is_scored_as_a_guess(kitchen, tmp_path):
+    log_p = kitchen.evidence.log_p
+    values = log_p.values.copy()
+    values[[0, 1], [0, 1]] = -np.inf
+    evidence = replace(kitchen.evidence, log_p=log_p.like(values))
+    posteriors = replace(kitchen.posteriors, evidence=evidence)
+    metrics = score(posteriors, {})
+    assert metrics["by_intention"]["coffee"]["by_fraction"][-1]["accuracy"] == 0.5
+    write_report(replace(kitchen, posteriors=posteriors, metrics=metrics), tmp_path, False)
+    assert "NaN" not in (tmp_path / "report.html").read_text("utf-8").partition("explorer-data")[2]
+
+
+def test_the_terminal_shows_each_fraction_and_where_to_look(results, tmp_path, capsys):
+    print_summary(results, tmp_path)
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    half = results.metrics["by_fraction"][1]
+    assert ["50%", f"{half['accuracy']:.1%}", f"{half['log_loss']:.3f}"] in [x[:3] for x in lines]
+    assert "(simulated" in lines[1]
+    assert lines[-1] == ["Report:", str(tmp_path / "report.html")]
