@@ -19,3 +19,17 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def chain_corpus():
+    from tests.chains import simulate
+
+    return simulate(n_train=480, n_test=300)
+
+
+@pytest.fixture(scope="session")
+def chain_model(chain_corpus):
+    import intentinf
+
+    return intentinf.fit(chain_corpus, model_options={"width": 16})

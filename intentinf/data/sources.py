@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import fields
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from intentinf.data.corpus import Corpus
 from intentinf.data.loading import corpus_from_frame, load_corpus
 from intentinf.errors import InputError
 
-Events = pd.DataFrame | str | PathLike[str] | Corpus
+Events: TypeAlias = pd.DataFrame | str | PathLike[str] | Corpus
 
 log = logging.getLogger(__name__)
 

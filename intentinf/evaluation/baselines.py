@@ -44,7 +44,8 @@ def baseline_probabilities(corpus: Corpus, seed: int) -> dict[str, Ragged]:
 
     probabilities = {}
     for name in ("logistic_regression", "random_forest"):
-        held_out, log_p = [], []
+        held_out: list[np.ndarray] = []
+        log_p = []
         for fold in np.unique(folds):
             if sum(map(len, held_out)) < _ENOUGH_HELD_OUT:
                 held_out.append(np.flatnonzero(folds == fold))

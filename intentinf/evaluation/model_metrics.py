@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from intentinf.bayes.evidence import Evidence
 from intentinf.data.corpus import Corpus
 from intentinf.data.ragged import Ragged
+from intentinf.evaluation.metrics import true_labels
 from intentinf.recognition.decisions import first_decisions
 from intentinf.recognition.model import Model
 
@@ -20,7 +20,7 @@ def model_metrics(
 ) -> dict[str, Any]:
     """`evidence` is the model's, on this corpus."""
     probability = evidence.probability(prior)
-    labels = pd.Index(model.intentions).get_indexer(evidence.sequences["true_intention"])
+    labels = true_labels(evidence)
     scored = probability.take(labels >= 0), labels[labels >= 0]
     return {
         "validation_score": model.validation_score,

@@ -7,8 +7,8 @@ from intentinf.errors import InputError
 
 @dataclass
 class NetworkConfig:
-    name: str
-    _target_: str
+    name: str = ""
+    _target_: str = ""
 
     def __post_init__(self) -> None:
         for key, value in asdict(self).items():

@@ -19,6 +19,7 @@ class NGram(Network):
     share a context are therefore neighbours, and memory is linear in the data.
     """
 
+    context: int
     grams: Tensor
     counts: Tensor
 

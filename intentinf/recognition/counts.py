@@ -36,7 +36,7 @@ class Counts:
     @cached_property
     def is_known(self) -> np.ndarray:
         """Which tokens were counted. The last entry is for `UNSEEN`."""
-        return np.append(self._totals(axis=1).any(axis=1)[:-1], False)
+        return np.append(self._totals(axis=1)[:-1].sum(axis=1) > 0, False)
 
     def evidence(self, previous: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Steps × (unigram, bigram) × intentions log probabilities of these actions."""

@@ -32,7 +32,6 @@ class Ensemble:
     def untrained(
         cls,
         description: Mapping[str, Any],
-        *,
         n_jobs: int,
         n_folds: int,
         n_actions: int,

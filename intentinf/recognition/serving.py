@@ -19,7 +19,7 @@ def serve(new_tracker: Callable[[], Tracker], lines: BinaryIO, out: TextIO, cap:
     new_tracker()  # bad options fail before the first line, not at each
     sessions = _Sessions(new_tracker, cap)
     for number, line in enumerate(_bounded(lines), start=1):
-        if not line.strip():
+        if line.isspace() and len(line) <= MAX_LINE_BYTES:
             continue
         try:
             replies = sessions.handle(_parse(line))

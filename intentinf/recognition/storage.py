@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from intentinf.atomic import DRAFT_PREFIX, atomic
+from intentinf.atomic import atomic
 from intentinf.data.ragged import Ragged
 from intentinf.data.vocabulary import Vocabulary
 from intentinf.errors import InputError
@@ -27,10 +27,8 @@ _ARRAYS = "arrays-{}.safetensors"
 
 def write_parts(parts: Parts, folder: Path) -> None:
     """The arrays are named by content and go first, so a kill leaves the old model or the new."""
-    ours = (_CARD, _ARRAYS.format("*"), f"{DRAFT_PREFIX}*")
-    if not (folder / _CARD).exists() and (
-        folder.is_file() or any(not any(map(path.match, ours)) for path in folder.glob("*"))
-    ):
+    taken = folder.is_file() or any(folder.glob("[!.]*"))
+    if taken and not any(folder.glob(_ARRAYS.format("*"))):
         raise InputError(f"{folder} holds something other than a model; save to a new folder.")
     content = safetensors.torch.save(_arrays(parts))
     digest = _digest(content)
@@ -122,7 +120,7 @@ def _parts(card: Any, arrays: dict[str, torch.Tensor], network_class: type | Non
     target = network_class if "class" in stored else NETWORKS[stored["name"]]._target_
     network = {**stored["options"], "_target_": target}
     sizes = {"n_actions": len(card["actions"]), "n_intentions": len(card["intentions"])}
-    ensemble = Ensemble.untrained(network, n_jobs=stored["jobs"], n_folds=stored["folds"], **sizes)
+    ensemble = Ensemble.untrained(network, stored["jobs"], stored["folds"], **sizes)
     ensemble.module.load_state_dict(group("networks/"))
 
     held_out = None

@@ -54,7 +54,8 @@ class Tracker:
 
     def update(self, action: str | int) -> Belief:
         """Take the next action. One that training never saw favours no intention."""
-        if not isinstance(action, str | int | np.integer) or not str(action).strip():
+        is_label = isinstance(action, str | int | np.integer) and not isinstance(action, bool)
+        if not (is_label and str(action).strip()):
             raise InputError(f"An action must be text that is not empty, not {action!r}.")
         token = self._parts.vocabulary.token(str(action))
         if self.config.switch_rate and self._n_actions and self._parts.counts.is_known[token]:

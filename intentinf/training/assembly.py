@@ -1,6 +1,6 @@
 """From finished jobs to a calibrated model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,15 +35,7 @@ def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path])
     study = Study.of(corpus, recipe).among([corpus.intentions.index(name) for name in intentions])
     n_actions = len(study.vocabulary)
     jobs = [folders[None]] if None in folders else [folders[name] for name in intentions]
-    ensemble = Ensemble.untrained(
-        recipe.model,
-        n_jobs=len(jobs),
-        n_folds=len(study.held_out),
-        n_actions=n_actions,
-        n_intentions=len(intentions),
-    )
-    for networks, folder in zip(ensemble.module, jobs, strict=True):
-        networks.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+    ensemble = load_ensemble(recipe, jobs, len(study.held_out), n_actions, len(intentions))
 
     calibration, held_out = Calibration.plain(n_actions), None
     if study.held_out.any():
@@ -61,6 +53,18 @@ def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path])
             simulated=corpus.simulated,
         )
     )
+
+
+def load_ensemble(
+    recipe: Recipe, jobs: Sequence[Path], n_folds: int, n_actions: int, n_intentions: int
+) -> Ensemble:
+    ensemble = Ensemble.untrained(recipe.model, len(jobs), n_folds, n_actions, n_intentions)
+    for networks, folder in zip(ensemble.module, jobs, strict=True):
+        try:
+            networks.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+        except (FileNotFoundError, safetensors.SafetensorError) as error:
+            raise InputError(f"The weights in {folder} are damaged; delete that folder.") from error
+    return ensemble
 
 
 def _read_held_out(study: Study, ensemble: Ensemble, seed: int) -> tuple[Reading, np.ndarray]:

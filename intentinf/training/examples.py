@@ -45,7 +45,11 @@ class Examples(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         assert self.trainer is not None
-        self.device = self.trainer.strategy.root_device
+        self.place(self.trainer.strategy.root_device)
+
+    def place(self, device: torch.device) -> None:
+        """Move the data to the device, once for the whole job."""
+        self.device = device
         self.steps = Steps(self.tokens, self.n_actions, self.device)
         lengths = self.tokens.lengths
         self.validation = [

@@ -57,12 +57,17 @@ def fit(
 
 
 def fit_corpus(corpus: Corpus, recipe: Recipe) -> Model:
-    jobs = [None] if recipe.shared else corpus.intentions
     with TemporaryDirectory(prefix="intentinf-") as work:
-        folders = {job: Path(work, str(index)) for index, job in enumerate(jobs)}
-        for job, folder in folders.items():
-            train(corpus, recipe, job, folder)
-        return assemble(corpus, recipe, folders)
+        return assemble(corpus, recipe, train_all(corpus, recipe, Path(work)))
+
+
+def train_all(corpus: Corpus, recipe: Recipe, work: Path) -> dict[str | None, Path]:
+    """Run every job, one after another, and say where each left its networks."""
+    jobs = [None] if recipe.shared else corpus.intentions
+    folders = {job: work / str(index) for index, job in enumerate(jobs)}
+    for job, folder in folders.items():
+        train(corpus, recipe, job, folder)
+    return folders
 
 
 def _configure(config: type[Config], options: Options) -> Config:

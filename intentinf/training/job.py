@@ -52,6 +52,8 @@ def train(
         study.tokens.take(own), study.labels[own], study.held_out[:, own], n_actions, recipe.trainer
     )
 
+    curve: list[dict[str, float]] = []
+    device = "cpu"
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         networks = nn.ModuleList(
@@ -60,7 +62,6 @@ def train(
         if isinstance(networks[0], NGram):
             for network, held_out in zip(networks, examples.held_out, strict=True):
                 cast(NGram, network).count(examples.tokens.take(~held_out))
-            curve, device = [], "cpu"
         else:
             module = NextActionModule(networks, examples, recipe.trainer, seed)
             with _progress(intention or "all intentions", recipe.trainer, on_epoch) as advance:

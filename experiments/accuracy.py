@@ -1,0 +1,98 @@
+"""The default model against the baselines on each log's test split, averaged over three seeds."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.stats import gmean
+
+import intentinf
+from experiments.real_logs import parser, print_table, read_logs
+from intentinf.data.corpus import Corpus
+from intentinf.evaluation.baselines import baseline_probabilities
+from intentinf.evaluation.metrics import FEWEST_USERS_TO_RESAMPLE
+from intentinf.evaluation.model_metrics import model_metrics
+from intentinf.evaluation.scores import calibration_error, credit, paired_interval, surprise
+
+SEEDS = (0, 1, 2)
+METHODS = ("intentinf", "logistic_regression", "random_forest")
+
+
+class Trial:
+    """Every method's scores on one log: lists with an entry per seed."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.test = test = corpus.take(~corpus.is_training)
+        self.credit, self.surprise = defaultdict(list), defaultdict(list)
+        self.by_fraction, self.by_step, self.decisions = [], [], []
+        owners = test.actions.owners
+        for seed in SEEDS:
+            model = intentinf.fit(corpus, seed=seed)
+            evidence = model.evidence(test)
+            posteriors = intentinf.infer(evidence, sampler="filter")
+            ours = evidence.probability(posteriors.prior)
+            for name, steps in {"intentinf": ours, **baseline_probabilities(corpus, seed)}.items():
+                probability = steps.at_prefixes(posteriors.n_observed)
+                self.credit[name].append(credit(probability, test.labels))
+                self.surprise[name].append(surprise(probability, test.labels))
+            self.by_fraction.append(calibration_error(posteriors.probability, test.labels))
+            self.by_step.append(calibration_error(ours.values, test.labels[owners], owners))
+            metrics = model_metrics(model, test, evidence, posteriors.prior)
+            self.decisions.append(metrics["decisions"])
+        self.accuracy = {name: np.mean(self.credit[name]) for name in METHODS}
+        self.log_loss = {name: np.mean(self.surprise[name]) for name in METHODS}
+        self.rival = min(METHODS[1:], key=self.log_loss.__getitem__)
+        self.ratio = self.log_loss["intentinf"] / self.log_loss[self.rival]
+
+    def scores(self) -> list[str]:
+        users = self.test.sequences["user"]
+        groups = users.to_numpy() if users.nunique() >= FEWEST_USERS_TO_RESAMPLE else None
+        ours, theirs = (np.mean(self.surprise[name], axis=0) for name in ("intentinf", self.rival))
+        gap = paired_interval(ours - theirs, groups)
+        return [
+            *(f"{self.accuracy[name]:.3f} / {self.log_loss[name]:.3f}" for name in METHODS),
+            f"{self.ratio:.2f}",
+            f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})",
+            *(
+                "{:.3f} ({:.3f})".format(*np.mean(each, 0))
+                for each in (self.by_fraction, self.by_step)
+            ),
+        ]
+
+    def decided(self) -> list[str]:
+        cells = []
+        for of_rate in zip(*self.decisions, strict=True):
+            made = [one for one in of_rate if one["error"] is not None]
+            if not made:
+                cells.append("none")
+                continue
+            decided, error, seen = (
+                np.mean([one[key] for one in made])
+                for key in ("decided", "error", "mean_fraction_seen")
+            )
+            seeds = "" if len(made) == len(SEEDS) else f" ({len(made)} of {len(SEEDS)} seeds)"
+            cells.append(f"{decided:.0%} / {error:.1%} / {seen:.0%}{seeds}")
+        return cells
+
+
+def main() -> None:
+    logs = read_logs(parser(__doc__).parse_args().logs)
+    trials = {name: Trial(corpus) for name, corpus in logs.items()}
+    overall = [
+        f"{np.mean([trial.accuracy[name] for trial in trials.values()]):.3f} / "
+        f"{gmean([trial.log_loss[name] for trial in trials.values()]):.3f}"
+        for name in METHODS
+    ]
+    ratio = gmean([trial.ratio for trial in trials.values()])
+    print_table(
+        ["Log", *METHODS, "Ratio", "Difference", "Error by fraction", "Error by step"],
+        [
+            *([name, *trial.scores()] for name, trial in trials.items()),
+            ["mean", *overall, f"{ratio:.2f}", "", "", ""],
+        ],
+    )
+    rates = [f"{one['error_rate']:.0%}" for one in next(iter(trials.values())).decisions[0]]
+    print_table(["Log", *rates], ([name, *trial.decided()] for name, trial in trials.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""One epoch on simulated data of WAH's size: ours, plain Lightning, and an example per prefix.
+
+All train the same LSTM of width 128 with Adam at batch size 32, and may use every core.
+"""
+
+import logging
+import time
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from torch.nn.functional import cross_entropy, pad
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader
+
+from experiments.real_logs import print_table
+from intentinf.data.config import WahSimConfig
+from intentinf.data.loading import load_corpus
+from intentinf.data.vocabulary import Vocabulary
+from intentinf.networks.batches import PADDING
+from intentinf.networks.building import build_network
+from intentinf.networks.config import LSTMConfig
+from intentinf.training.assembly import load_ensemble
+from intentinf.training.config import Recipe, TrainerConfig
+from intentinf.training.job import train
+
+NETWORK = asdict(LSTMConfig(width=128, dropout=0))
+SEQUENCES, BATCH, RATE, EPOCHS, LONGEST = 1375, 32, 3e-3, 12, 83
+
+
+class Plain(LightningModule):
+    """What a Lightning user would write: shuffled batches, padded to their longest sequence."""
+
+    def __init__(self, n_actions):
+        super().__init__()
+        self.n_actions, self.moments = n_actions, []
+        self.network = build_network(NETWORK, n_actions, 1)
+
+    def training_step(self, targets):
+        inputs = pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)
+        return cross_entropy(self.network(inputs).flatten(0, 1), targets.flatten())
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), RATE)
+
+    def on_train_epoch_start(self):
+        self.moments.append(time.perf_counter())
+
+    def on_train_end(self):
+        self.moments.append(time.perf_counter())
+
+
+class PerPrefix(Plain):
+    """The paper's way: each prefix is an example, padded to the longest episode."""
+
+    def training_step(self, prefixes):
+        inputs = pad(prefixes[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)
+        hidden, _ = self.network.read(pad(inputs, (0, LONGEST - inputs.shape[1])))
+        last = torch.arange(len(prefixes)), (prefixes != PADDING).sum(1) - 1
+        return cross_entropy(self.network.head(hidden[last]), prefixes[last])
+
+
+def padded(sequences):
+    return pad_sequence([torch.as_tensor(each) for each in sequences], True, PADDING)
+
+
+def with_lightning(module, examples, accelerator, epochs):
+    loader = DataLoader(examples, BATCH, shuffle=True, collate_fn=padded)
+    Trainer(max_epochs=epochs, accelerator=accelerator, devices=1, barebones=True).fit(
+        module, loader
+    )
+    return np.median(np.diff(module.moments))
+
+
+def measure(accelerator):
+    corpus = load_corpus(WahSimConfig(n_train=3 * SEQUENCES, n_test1=900, n_test2=0))
+    corpus = corpus.among(("put_fridge",))
+    vocabulary = Vocabulary.of_training(corpus)
+    training, held_out = (
+        vocabulary.encode(corpus.take(part)) for part in (corpus.is_training, ~corpus.is_training)
+    )
+
+    def held_out_loss(network):
+        judge = Plain(len(vocabulary))
+        judge.network = network.cpu()
+        with torch.no_grad():
+            return f"{judge.training_step(padded(held_out)):.3f}"
+
+    torch.manual_seed(0)
+    settings = TrainerConfig(EPOCHS, BATCH, RATE, weight_decay=0, folds=0, accelerator=accelerator)
+    recipe, moments = Recipe(NETWORK, settings), []
+    with TemporaryDirectory() as work:
+        train(
+            corpus, recipe, "put_fridge", Path(work), lambda _: moments.append(time.perf_counter())
+        )
+        [[ours]] = load_ensemble(recipe, [Path(work)], 1, len(vocabulary), 1).networks
+    seconds, plain = np.median(np.diff(moments)), Plain(len(vocabulary))
+    plain_seconds = with_lightning(plain, list(training), accelerator, EPOCHS)
+    prefixes = [tokens[: k + 1] for tokens in training for k in range(len(tokens))]
+    prefix_seconds = with_lightning(PerPrefix(len(vocabulary)), prefixes, accelerator, 1)
+    return [
+        f"{seconds:.3f} s",
+        f"{plain_seconds:.3f} s ({plain_seconds / seconds:.1f}×)",
+        f"{prefix_seconds:.1f} s ({prefix_seconds / seconds:.0f}×)",
+        f"{held_out_loss(ours)} / {held_out_loss(plain.network)}",
+    ]
+
+
+def main():
+    warnings.filterwarnings("ignore", module="pytorch_lightning")
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+    on_gpu = measure("cuda") if torch.cuda.is_available() else ["not measured"] * 4
+    print_table(
+        ["Device", "Ours", "Plain Lightning", "Example per prefix", "Held-out loss, ours / plain"],
+        [["CPU", *measure("cpu")], ["GPU", *on_gpu]],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import log_softmax
+
+from intentinf.data.ragged import Ragged
+from intentinf.recognition.calibration import Calibration
+from intentinf.recognition.counts import Counts
+from intentinf.recognition.reading import Reading
+
+M, N = 5, 3
+
+
+def random_tokens(random, lowest=0):
+    return Ragged.from_sequences([random.integers(lowest, M, size=n) for n in (9, 1, 14, 4)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_counts_match_a_dense_table(seed):
+    tokens, labels = random_tokens(np.random.default_rng(seed)), np.array([0, 1, 2, 0])
+    table = np.zeros((M + 1, M, N))
+    for sequence, label in zip(map(list, tokens), labels, strict=True):
+        for k, action in enumerate(sequence):
+            table[[M, *sequence][k], action, label] += 1 / (k + 1) / sequence[: k + 1].count(action)
+    anyone = table.sum(axis=(0, 2)) + 0.5
+    unigram = table.sum(axis=0) + 2 * (anyone / anyone.sum())[:, None]
+    unigram /= unigram.sum(axis=0)
+    bigram = table + 2 * unigram
+    bigram /= bigram.sum(axis=1, keepdims=True)
+
+    previous, actions = np.indices((M + 1, M)).reshape(2, -1)
+    found = np.exp(Counts.of(tokens, labels, M, N).evidence(previous, actions))
+    np.testing.assert_allclose(found[:, 0], unigram[actions])
+    np.testing.assert_allclose(found[:, 1], bigram[previous, actions])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_likelihoods_follow_the_formula(seed):
+    random = np.random.default_rng(seed)
+    tokens = random_tokens(random, lowest=-1)
+    evidence = -random.exponential(size=(len(tokens.values), 3, N))
+    evidence[tokens.values == -1] = 0
+    (a, b, c), d, t, s = random.normal(size=(3, 3)), random.normal(size=M), -0.3, 0.2
+    numbers = (np.array([a, b, c]), d, t, np.log(s), 6)
+    calibration = Calibration(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
+    found = calibration.log_likelihood(Reading(tokens, evidence))
+
+    for sequence, rows, likelihoods in zip(tokens, tokens.like(evidence), found, strict=True):
+        known, sums = [], np.zeros(N)
+        for action, row, likelihood in zip(sequence, rows, likelihoods, strict=True):
+            known += [action] if action >= 0 else []
+            k, times = np.clip([len(known), known.count(action)], 1, 6)
+            sums += (np.exp(a + d[action]) * times**b * k**c) @ row
+            np.testing.assert_allclose(
+                likelihood, -np.log(1 - s * log_softmax(sums * k**t)) / s, atol=1e-9
+            )
