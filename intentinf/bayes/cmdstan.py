@@ -17,8 +17,8 @@ from intentinf.locations import cache_dir
 
 logger = logging.getLogger(__name__)
 
-OLDEST = (2, 36)
-PACKAGE = "cmdstan>=2.36,<3"
+OLDEST = (2, 37)
+PACKAGE = "cmdstan>=2.37,<3"
 
 
 def version_of(cmdstan: Path) -> tuple[int, ...]:

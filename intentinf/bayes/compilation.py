@@ -4,21 +4,30 @@ import hashlib
 import logging
 import os
 import platform
+import re
 import shutil
+from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from types import ModuleType
+from unittest.mock import patch
 
 from filelock import FileLock
 
 from intentinf.atomic import atomic
 from intentinf.bayes.cmdstan import ensure_cmdstan, version_of
-from intentinf.bayes.processes import run
+from intentinf.bayes.processes import workspace
 from intentinf.errors import InputError, IntentinfError
 from intentinf.locations import cache_dir, shipped
 
 logger = logging.getLogger(__name__)
 
-STANC_FLAGS = "--O1"
+STANC_OPTIONS = {"O1": True}
+
+
+def import_cmdstanpy() -> ModuleType:
+    """It logs every chain, and warns of what the stage checks and reports itself."""
+    logging.getLogger("cmdstanpy").setLevel(logging.CRITICAL)
+    return import_module("cmdstanpy")
 
 
 def stan_source(stan_file: str | None) -> bytes:
@@ -38,7 +47,7 @@ def compiled(source: bytes) -> Path:
     cmdstan = ensure_cmdstan()
     local_flags = b"".join(path.read_bytes() for path in cmdstan.glob("make/local"))
     toolchain = (cmdstan, version_of(cmdstan), _conda_compiler(cmdstan), platform.machine())
-    key = hashlib.sha256(source + repr((*toolchain, local_flags, STANC_FLAGS)).encode())
+    key = hashlib.sha256(source + repr((*toolchain, local_flags, STANC_OPTIONS)).encode())
     executable = cache_dir().resolve() / "programs" / key.hexdigest()[:24] / "program"
     checksum = executable.with_suffix(".sha256")
     # One lock for all programs, because a build may also write inside CmdStan's folder.
@@ -69,31 +78,33 @@ def _conda_compiler(cmdstan: Path) -> Path | None:
     return next((path for name in names for path in sorted(cmdstan.parent.glob(name))), None)
 
 
-def _make_command(cmdstan: Path) -> list[str]:
-    if not (own := _conda_compiler(cmdstan)):
-        return ["make"]
-    # Relative to CmdStan's folder, where make runs: make splits absolute paths at spaces.
-    return [str(own.with_name("make")), f"CXX=../{own.name}", "TBB_INC=../../include"]
-
-
 def _build(source: bytes, cmdstan: Path, executable: Path) -> None:
     logger.info("Compiling the Stan program (about half a minute, once)")
-    # make cannot name a target with a space in it, which the cache's path and $TMPDIR may have.
-    with TemporaryDirectory(dir="/tmp") as folder:
-        target = Path(folder) / "program"
-        target.with_suffix(".stan").write_bytes(source)
-        status, output = run([cmdstan / "bin" / "stanc", "program.stan"], cwd=target.parent)
-        if status:
-            raise InputError(f"Stan cannot compile sampler.stan_file:\n{output}")
-        target.with_suffix(".hpp").unlink()
-        # An outer `make test` must not pass its flags on to CmdStan's makefile.
-        environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
-        command = [*_make_command(cmdstan), f"STANCFLAGS={STANC_FLAGS}", str(target)]
-        status, output = run(command, cwd=cmdstan, environment=environment)
-        if status:
-            raise IntentinfError(
-                f"The C++ build of the Stan program failed in {cmdstan}; check its compiler (on "
-                f"macOS, run xcode-select --install), or use sampler=filter:\n{output[-1500:]}"
+    # An outer `make test` must not pass its flags on to CmdStan's makefile.
+    environment = {"CMDSTAN": str(cmdstan), "MAKEFLAGS": ""}
+    options = {}
+    if own := _conda_compiler(cmdstan):
+        environment["MAKE"] = str(own.with_name("make"))
+        # Relative to CmdStan's folder, where make runs: make splits absolute paths at spaces.
+        options = {"CXX": f"../{own.name}", "TBB_INC": "../../include"}
+    # Nor can a target have a space in it, which the cache's path and $TMPDIR may have.
+    with workspace("/tmp") as folder, patch.dict(os.environ, environment):
+        (folder / "program.stan").write_bytes(source)
+        try:
+            built = import_cmdstanpy().compile_stan_file(
+                folder / "program.stan", stanc_options=dict(STANC_OPTIONS), cpp_options=options
             )
+        except ValueError as error:
+            raise _build_error(str(error), cmdstan) from None
         with atomic(executable) as draft:
-            shutil.copy(target, draft)
+            shutil.copy(built, draft)
+
+
+def _build_error(console: str, cmdstan: Path) -> IntentinfError:
+    if found := re.search(r"^(Syntax|Semantic) error.*?(?=^\S*make)", console, re.M | re.S):
+        return InputError(f"Stan cannot compile sampler.stan_file:\n{found[0].strip()}")
+    causes = [line for line in console.splitlines() if re.search(r"error|not found|No such", line)]
+    return IntentinfError(
+        f"The C++ build of the Stan program failed in {cmdstan}; check its compiler (on macOS, run "
+        f"xcode-select --install), or use sampler=filter. {' '.join(causes[:3])[:600]}"
+    )

@@ -32,5 +32,5 @@ class Evidence:
     def probability(self, prior: np.ndarray) -> Ragged:
         """After each step, the chance that the whole sequence has each intention."""
         log_likelihood = self.log_p.cumsum() if self.calibrated is None else self.calibrated
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             return self.log_p.like(softmax(log_likelihood.values + np.log(prior), axis=1))

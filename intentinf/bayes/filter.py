@@ -1,7 +1,12 @@
-"""The share posterior without MCMC: one pass over a sequence gives every prefix."""
+"""The share posterior without MCMC.
+
+One pass over a sequence gives its prefixes: exactly while the count vectors fit (enumeration.py),
+then by a particle filter (particles.py). Long prefixes are weighed whole (importance.py), and go
+back to the filter if that fails. The same code runs on a CPU and a GPU, for one window or a batch.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import comb
 from typing import NamedTuple
@@ -9,15 +14,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from intentinf.bayes.batches import by_prefix, by_sequence
 from intentinf.bayes.beta_mixture import summarise
 from intentinf.bayes.config import FilterConfig, check_alpha
 from intentinf.bayes.enumeration import enumerate_counts, horizon
-from intentinf.bayes.particles import filter_counts
+from intentinf.bayes.importance import weigh_shares
+from intentinf.bayes.particles import ISLANDS, filter_counts
 from intentinf.bayes.prefix_set import Estimates, PrefixSet, relative_evidence
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 
-FIRST_PARTICLES = 512
+# Particles at the first try.
+FIRST_FILTERED = 512
+FIRST_WEIGHED = 4096
+# Beyond these a posterior is smooth enough for importance sampling, which is then the cheaper.
+LONG_STEPS_PER_INTENTION = 2
+SMOOTH_ALPHA = 0.25
+FLAG_ABOVE = 2  # times the tolerance
 # Numbers in a working array: on a CPU it should stay in cache, on a GPU fill the device.
 CHUNK = {"cpu": 2**17, "cuda": 2**27}
 SHARD_SECONDS = {"cpu": 0.5, "cuda": 20.0}
@@ -44,11 +57,9 @@ def share_of(log_p: np.ndarray, alpha: float) -> Share:
 
 def divide(prefixes: PrefixSet, config: FilterConfig) -> tuple[list[np.ndarray], list[float]]:
     """The prefixes of each shard, and about how long it takes. A sequence stays in one shard."""
-    n, reach = prefixes.n_intentions, prefixes.reach()[prefixes.owners]
-    is_exact = reach <= horizon(n, config.exact_budget)
-    per_sequence = np.where(is_exact, 5e-6 * reach, 1e-6 * n * reach**1.5)
+    n, steps = prefixes.n_intentions, prefixes.n_observed
+    seconds = np.where(_is_exact(prefixes, config), 3e-6 * n, 3e-5 * n + 3e-6 * steps)
     begins = np.diff(prefixes.owners, prepend=-1) != 0
-    seconds = per_sequence * begins + 5e-6 * n
     before = np.maximum.accumulate((np.cumsum(seconds) - seconds) * begins)
     cuts = np.flatnonzero(np.diff(before // SHARD_SECONDS[_device(config).type])) + 1
     shards = np.split(np.arange(len(prefixes)), cuts)
@@ -63,64 +74,112 @@ def sample(
     prefixes: PrefixSet, alpha: float, config: FilterConfig, rng: np.random.Generator
 ) -> Estimates:
     """Exact while the count vectors fit; beyond, with as many particles as the tolerance needs."""
-    device, n = _device(config), prefixes.n_intentions
-    estimates = Estimates.blank(len(prefixes), n)
-    chances: dict[int, torch.Tensor] = {}
-    is_exact = prefixes.n_observed <= horizon(n, config.exact_budget)
+    run = _Run(prefixes, alpha, config, rng)
+    is_exact = _is_exact(prefixes, config)
+    is_long = ~is_exact & (prefixes.n_observed > LONG_STEPS_PER_INTENTION * prefixes.n_intentions)
+    alone = np.arange(len(prefixes))
     with _one_thread(), torch.inference_mode():
-        width = n * comb(prefixes.n_observed[is_exact].max(initial=0) + n - 1, n - 1) // 4 + 1
-        for p, places in _batches(prefixes, np.flatnonzero(is_exact), width, device):
-            for k, rows, found in enumerate_counts(p, places >= 0, alpha, config.exact_budget):
-                chances.update(zip(places[rows, k - 1].tolist(), found, strict=True))
-
-        needs = np.where(is_exact, 0, min(FIRST_PARTICLES, config.max_particles))
-        while needs.any():
-            by_sequence = np.zeros(len(prefixes.p), np.int64)
-            np.maximum.at(by_sequence, prefixes.owners, needs)
-            particles = int(by_sequence[by_sequence > 0].min()) // 8 * 8
-            members = np.flatnonzero(
-                (by_sequence[prefixes.owners] // 8 * 8 == particles) & (needs > 0)
-            )
-            for p, places in _batches(prefixes, members, n * particles, device):
-                for k, rows, found, error in filter_counts(p, places >= 0, alpha, particles, rng):
-                    chances.update(zip(places[rows, k - 1].tolist(), found, strict=True))
-                    estimates.error[places[rows, k - 1]] = error.cpu().numpy()
-            excess = (estimates.error[members] / config.tolerance) ** 2
-            more = np.minimum(
-                particles * 2 ** np.ceil(np.log2(excess.clip(1))), config.max_particles
-            )
-            needs[members] = np.where(more // 8 * 8 > particles, more, 0)
-        estimates.flagged[:] = estimates.error > 2 * config.tolerance
-
-        by_length = defaultdict(list)
-        for index, k in enumerate(prefixes.n_observed.tolist()):
-            by_length[k].append(index)
-        for group in by_length.values():
-            summary = summarise(torch.stack([chances[index] for index in group]), alpha)
-            estimates.share_mean[group], estimates.share_q05[group], estimates.share_q95[group] = (
-                summary
-            )
+        run.enumerate(np.flatnonzero(is_exact))
+        run.refine(run.filter, ~is_exact & ~is_long, prefixes.owners, FIRST_FILTERED)
+        run.refine(run.weigh, is_long & (alpha >= SMOOTH_ALPHA), alone, FIRST_WEIGHED)
+        run.refine(run.filter_shuffled, run.unsettled, alone, FIRST_WEIGHED)
+    estimates = Estimates.blank(len(prefixes), prefixes.n_intentions)
+    estimates.share_mean, estimates.share_q05, estimates.share_q95 = run.summary
+    estimates.error, estimates.flagged = run.error, run.unsettled
     return estimates
 
 
-def _batches(
-    prefixes: PrefixSet, members: np.ndarray, width: int, device: torch.device
-) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
-    """Sequences of similar length (B×L×N), and which of `members` ends at each step, or -1."""
-    part = prefixes.take(members)
-    reach = part.reach()
-    order = np.argsort(reach, kind="stable")
-    size = max(1, CHUNK[device.type] // width)
-    ends = np.full(len(part.p.values), -1)
-    ends[part.p.offsets[part.owners] + part.n_observed - 1] = members
-    for start in range(0, len(order), size):
-        batch = order[start : start + size]
-        positions = np.arange(reach[batch].max())
-        inside = positions < reach[batch, None]
-        steps = np.where(inside, part.p.offsets[batch, None] + positions, 0)
-        # A row of ones says nothing, so it pads.
-        p = np.where(inside[..., None], part.p.values[steps], 1.0)
-        yield torch.from_numpy(p).to(device), np.where(inside, ends[steps], -1)
+def _is_exact(prefixes: PrefixSet, config: FilterConfig) -> np.ndarray:
+    return prefixes.n_observed <= horizon(prefixes.n_intentions, config.exact_budget)
+
+
+class _Run:
+    """The best estimate so far of each prefix, and the three ways to get one."""
+
+    def __init__(
+        self, prefixes: PrefixSet, alpha: float, config: FilterConfig, rng: np.random.Generator
+    ) -> None:
+        self.prefixes, self.alpha, self.config, self.rng = prefixes, alpha, config, rng
+        self.n, self.device = prefixes.n_intentions, _device(config)
+        self.chunk = CHUNK[self.device.type]
+        self.summary = np.full((3, len(prefixes), self.n), np.nan)
+        self.error = np.full(len(prefixes), np.inf)
+
+    @property
+    def unsettled(self) -> np.ndarray:
+        return self.error > FLAG_ABOVE * self.config.tolerance
+
+    def refine(
+        self,
+        method: Callable[[np.ndarray, int], np.ndarray],
+        chosen: np.ndarray,
+        teams: np.ndarray,
+        first: int,
+    ) -> None:
+        """Add particles until the errors are small. Prefixes of one team share their particles."""
+        members = np.flatnonzero(chosen)
+        most = self.config.max_particles // ISLANDS * ISLANDS
+        needs = np.full(len(members), min(first, most))
+        while len(members):
+            by_team = np.zeros(teams.max() + 1, dtype=np.int64)
+            np.maximum.at(by_team, teams[members], needs)
+            particles = int(by_team[teams[members]].min())
+            now = by_team[teams[members]] == particles
+            excess = (method(members[now], particles) / self.config.tolerance) ** 2
+            # The error falls as the root of the particles, but a large estimate is a rough one.
+            needs[now] = np.minimum(particles * 2 ** np.ceil(np.log2(excess.clip(1, 32))), most)
+            again = ~now | (needs > particles)
+            members, needs = members[again], needs[again]
+
+    def enumerate(self, members: np.ndarray) -> None:
+        steps = self.prefixes.n_observed[members].max(initial=0)
+        size = 4 * self.chunk // (self.n * comb(steps + self.n - 1, steps))
+        for p, ends in by_sequence(self.prefixes.take(members), size, self.device):
+            for k, rows, chances in enumerate_counts(
+                p, ends >= 0, self.alpha, self.config.exact_budget
+            ):
+                self._keep(
+                    members[ends[rows, k - 1]], summarise(chances, self.alpha), np.zeros(len(rows))
+                )
+
+    def filter(self, members: np.ndarray, particles: int) -> np.ndarray:
+        return self._filter(self.prefixes.take(members), members, particles)
+
+    def filter_shuffled(self, members: np.ndarray, particles: int) -> np.ndarray:
+        """The order of the steps changes no posterior, and a random one holds no late surprise."""
+        p = Ragged.from_sequences([self.rng.permutation(self.prefixes[index]) for index in members])
+        return self._filter(PrefixSet(p, np.arange(len(p)), p.lengths), members, particles)
+
+    def _filter(self, part: PrefixSet, members: np.ndarray, particles: int) -> np.ndarray:
+        errors = np.empty(len(members))
+        by_length = defaultdict(list)
+        size = self.chunk // (self.n * particles)
+        for p, ends in by_sequence(part, size, self.device):
+            for k, rows, chances, error in filter_counts(
+                p, ends >= 0, self.alpha, particles, self.rng
+            ):
+                errors[ends[rows, k - 1]] = error.cpu().numpy()
+                by_length[k].append((ends[rows, k - 1], chances))
+        # Prefixes of one length share a table of Beta distributions.
+        for found in by_length.values():
+            places, chances = zip(*found, strict=True)
+            joined = np.concatenate(places)
+            self._keep(members[joined], summarise(torch.cat(chances), self.alpha), errors[joined])
+        return errors
+
+    def weigh(self, members: np.ndarray, particles: int) -> np.ndarray:
+        errors = np.empty(len(members))
+        size = 8 * self.chunk // (self.n * (self.n + self.prefixes.n_observed[members].max()))
+        for p, places in by_prefix(self.prefixes.take(members), size, self.device):
+            summary, error = weigh_shares(p, self.alpha, particles, self.chunk, self.rng)
+            errors[places] = error.cpu().numpy()
+            self._keep(members[places], summary.cpu().numpy(), errors[places])
+        return errors
+
+    def _keep(self, members: np.ndarray, summary: np.ndarray, error: np.ndarray) -> None:
+        better = error <= self.error[members]
+        self.summary[:, members[better]] = summary[:, better]
+        self.error[members[better]] = error[better]
 
 
 def _device(config: FilterConfig) -> torch.device:

@@ -95,7 +95,13 @@ def _pool(
     mass = alpha + torch.arange(width).to(islands)
     mean = chances @ mass / total
     variance = chances @ (mass * (mass + 1)) / (total * (total + 1)) - mean**2
+    return chances, island_error(islands @ mass / total, island_weights, mean, variance)
+
+
+def island_error(
+    means: torch.Tensor, weights: torch.Tensor, mean: torch.Tensor, variance: torch.Tensor
+) -> torch.Tensor:
+    """The pooled mean's standard error over the posterior's, as an RMS over the intentions."""
     # Unweighted, so that one island which outweighs the rest does not hide their disagreement.
-    spread = ((islands @ mass / total - mean[..., None]) ** 2).sum(-1) / (ISLANDS - 1)
-    relative = (spread / variance).mean(-1) * weights.square().sum(-1).squeeze(-1)
-    return chances, relative.sqrt()
+    spread = (means - mean[..., None]).square().sum(-1) / (ISLANDS - 1)
+    return ((spread / variance).mean(-1) * weights.square().sum(-1)).sqrt()

@@ -1,17 +1,16 @@
-"""Child processes that do not outlive an interrupted run."""
+"""Stan and compiler processes that do not outlive an interrupted run."""
 
 import os
+import shutil
 import signal
-import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-
-from intentinf.errors import IntentinfError
 
 
 @contextmanager
@@ -32,31 +31,19 @@ def unwinding_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def run(
-    command: Sequence[str | Path], cwd: Path, environment: Mapping[str, str] | None = None
-) -> tuple[int, str]:
-    """The exit status and everything printed."""
+@contextmanager
+def workspace(parent: str | None = None) -> Iterator[Path]:
+    """A temporary folder. An interruption ends the child processes that were told to work in it."""
     with unwinding_on_sigterm():
+        folder = Path(tempfile.mkdtemp(prefix="intentinf-stan-", dir=parent))
         try:
-            child = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-            )
-        except OSError as error:
-            raise IntentinfError(f"Could not start {command[0]}: {error.strerror}.") from error
-        with child:
-            try:
-                output, _ = child.communicate()
-            except BaseException:
-                _kill_descendants(child.pid)
-                child.kill()
-                raise
-    return child.returncode, output.strip()
+            yield folder
+        except BaseException:
+            # The folder goes first, so that the chains CmdStanPy still has queued cannot start.
+            shutil.rmtree(folder, ignore_errors=True)
+            _kill_descendants(naming=folder.name)
+            raise
+        shutil.rmtree(folder)
 
 
 def end_with_parent(parent: int) -> None:
@@ -65,14 +52,14 @@ def end_with_parent(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        _kill_descendants(os.getpid())
+        _kill_descendants(naming="")
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _kill_descendants(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        for descendant in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                descendant.kill()
+def _kill_descendants(naming: str) -> None:
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if naming in " ".join(process.cmdline()):
+                process.kill()

@@ -9,7 +9,8 @@ import numpy as np
 from intentinf.bayes.config import StanConfig
 from intentinf.bayes.diagnostics import diagnose
 from intentinf.bayes.prefix_set import Estimates, PrefixSet
-from intentinf.bayes.stan_fit import fit
+from intentinf.bayes.stan_fit import fit, stan_data
+from intentinf.errors import InputError
 
 # Parameters in one fit. Fewer pay more overhead each; more need longer trajectories.
 FIT_WIDTH = 24
@@ -51,10 +52,11 @@ def sample(
         # More care: smaller steps, and longer chains thinned to the same number of draws.
         careful = replace(config, adapt_delta=1 - (1 - config.adapt_delta) / 4**attempt)
         for group in groups:
-            evidence, seed = [prefixes[index] for index in group], int(rng.integers(2**31))
-            draws[group], estimates.divergences[group] = fit(
-                executable, evidence, alpha, careful, seed, thin=2**attempt
-            )
+            data = stan_data([prefixes[index] for index in group], alpha)
+            result = fit(executable, data, careful, int(rng.integers(2**31)), thin=2**attempt)
+            if result.share.shape != draws[group].shape:
+                raise InputError("sampler.stan_file must output `array[P] vector[N] share`.")
+            draws[group], estimates.divergences[group] = result
         _summarise(draws, np.concatenate(groups), estimates, config)
         estimates.resampled[np.concatenate(groups)] = attempt > 0
         # A divergence is a whole fit's. Alone, a posterior answers only for its own.

@@ -1,94 +1,83 @@
-"""One run of a compiled Stan program."""
+"""One run of a compiled Stan program, through CmdStanPy."""
 
 import json
-import signal
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from intentinf.bayes.compilation import import_cmdstanpy
 from intentinf.bayes.config import StanConfig
-from intentinf.bayes.processes import run, unwinding_on_sigterm
+from intentinf.bayes.processes import workspace
 from intentinf.errors import InputError, IntentinfError
 
 
 class Fit(NamedTuple):
-    share: np.ndarray  # by posterior, intention, chain and draw
+    share: np.ndarray  # in the shape that the program gives it, then by chain and draw
     divergences: int
 
 
-def fit(
-    executable: Path,
-    evidence: Sequence[np.ndarray],
-    alpha: float,
-    config: StanConfig,
-    seed: int,
-    thin: int = 1,
-) -> Fit:
-    """Sample the posteriors of these L×N arrays together."""
+def stan_data(evidence: Sequence[np.ndarray], alpha: float) -> dict[str, Any]:
+    """The data block of stan_models/share.stan, for the posteriors of these L×N arrays."""
     stacked = np.concatenate(evidence)
-    n_steps, n_intentions = stacked.shape
-    data = {
+    return {
         "P": len(evidence),
-        "N": n_intentions,
-        "K": n_steps,
+        "N": stacked.shape[1],
+        "K": len(stacked),
         "L": [len(p) for p in evidence],
-        # Stan's JSON reader refuses the smallest doubles, which next to a 1 are nothing anyway.
-        "p": np.where(stacked < 1e-300, 0, stacked).tolist(),
+        # Next to a row's 1 such entries change no digit, and their products are slow subnormals.
+        "p": np.where(stacked < 1e-200, 0, stacked).tolist(),
         "alpha": alpha,
     }
-    columns = [f"share.{j + 1}.{i + 1}" for j, i in np.ndindex(len(evidence), n_intentions)]
-    table = run_chains(executable, data, ["divergent__", *columns], config, seed, thin)
-    share = table[1:].reshape(len(evidence), n_intentions, config.chains, config.draws)
-    return Fit(share, int(table[0].sum()))
 
 
-def run_chains(
-    executable: Path,
-    data: Mapping[str, Any],
-    columns: Sequence[str],
-    config: StanConfig,
-    seed: int,
-    thin: int = 1,
-) -> np.ndarray:
-    """These columns of Stan's output, by column, chain and draw."""
-    arguments = f"""
-        sample num_warmup={config.warmup * thin} num_samples={config.draws * thin} thin={thin}
-        adapt delta={config.adapt_delta} data file=data.json random seed={seed}
-        output file=draws.csv refresh=0 sig_figs=7
-    """.split()
-    chains = []
-    with unwinding_on_sigterm(), TemporaryDirectory(prefix="intentinf-stan-") as name:
-        folder = Path(name)
+def fit(
+    executable: Path, data: Mapping[str, Any], config: StanConfig, seed: int, thin: int = 1
+) -> Fit:
+    """Run the chains one after another, since the shards already fill the cores."""
+    cmdstanpy = import_cmdstanpy()
+    with workspace() as folder:
         (folder / "data.json").write_text(json.dumps(data))
-        for chain in range(1, config.chains + 1):
-            status, output = run([executable, f"id={chain}", *arguments], cwd=folder)
-            if status:
-                raise IntentinfError(_failure(status, output))
-            chains.append(_read(folder / "draws.csv", columns, config.draws))
-    return np.stack(chains, axis=1)
+        try:
+            result = cmdstanpy.CmdStanModel(exe_file=executable).sample(
+                folder / "data.json",
+                chains=config.chains,
+                parallel_chains=1,
+                seed=seed,
+                iter_warmup=config.warmup * thin,
+                iter_sampling=config.draws * thin,
+                thin=thin,
+                adapt_delta=config.adapt_delta,
+                output_dir=folder,
+                sig_figs=6,
+                refresh=10**9,
+                show_progress=False,
+                force_one_process_per_chain=True,
+            )
+            variables = result.stan_variables()
+        except (RuntimeError, ValueError) as error:
+            raise IntentinfError(_failure(str(error), folder)) from error
+    if "share" not in variables or result.divergences is None:
+        raise InputError("sampler.stan_file must sample, and output `array[P] vector[N] share`.")
+    share = variables["share"].reshape(config.chains, config.draws, *variables["share"].shape[1:])
+    return Fit(np.moveaxis(share, (0, 1), (-2, -1)), int(result.divergences.sum()))
 
 
-def _read(path: Path, columns: Sequence[str], n_draws: int) -> np.ndarray:
-    """These columns, by column and draw."""
-    header, *lines = [line for line in path.read_text().splitlines() if line[:1] != "#"] or [""]
-    places = {name: place for place, name in enumerate(header.split(","))}
-    if len(lines) != n_draws or lines[-1].count(",") != header.count(","):
-        raise IntentinfError(f"Stan's output is cut short; is the disk of {path.parent} full?")
-    if not all(column in places for column in columns):
-        raise InputError("sampler.stan_file must output `array[P] vector[N] share`.")
-    return np.loadtxt(lines, delimiter=",", usecols=[places[name] for name in columns]).T
-
-
-def _failure(status: int, output: str) -> str:
+def _failure(report: str, folder: Path) -> str:
+    """Stan's own last words. CmdStanPy passes on only some of them."""
+    found = re.search(r"retcodes=\[(.*?)\]", report)
+    statuses = [int(status) for status in found[1].split(",")] if found else []
+    if not any(statuses):
+        return f"Stan left no usable output; is the disk of {folder.parent} full? ({report})"
+    chain, status = next((chain, status) for chain, status in enumerate(statuses, 1) if status)
     if status < 0:
-        return (
-            f"Stan was killed ({signal.strsignal(-status)}), perhaps for lack of memory; "
-            "run the command again to go on."
-        )
+        return f"Stan was ended by signal {-status} (out of memory?); run the command again."
+    console = "".join(
+        log.read_text(errors="replace") for log in folder.glob(f"*stdout_{chain}.txt")
+    )
     # CmdStan first echoes its arguments, the last of which is num_threads.
-    message = output.rpartition("num_threads = 1 (Default)")[2]
-    lines = dict.fromkeys(line.strip() for line in message.splitlines() if line.strip())
-    return f"Stan failed with status {status}: {' '.join(list(lines)[-6:])}"
+    lines = re.split(r"num_threads = .*", console)[-1].splitlines()
+    distinct = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
+    return f"Stan failed with status {status}: {' '.join(distinct[-6:])}"
