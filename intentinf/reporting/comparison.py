@@ -39,7 +39,7 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
     rows = table.to_dict("records")
     cells = [{score: _with_spread(row, score) for score in SCORES} for row in rows]
     ranks = ["–" if pd.isna(place) else str(place) for place in table["rank"]]
-    names = [f"{row['variant']}{' (simulated)' * row['simulated']}" for row in rows]
+    names = [f"{row['variant']}{' *' * row['simulated']}" for row in rows]
 
     say("\nVariants, ranked by validation score (held-out log loss; lower is better)", "bold")
     print_table(
@@ -50,6 +50,8 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
         ),
         labels=2,
     )
+    if table["simulated"].any():
+        say("* simulated data")
     reports = {
         name: [
             (member.overrides.get("seed"), Path(os.path.relpath(member.folder, folder)).as_posix())

@@ -23,13 +23,13 @@ def convergence(posteriors: Posteriors) -> Drawing | None:
         "Bulk ESS": posteriors.ess_bulk,
         "Tail ESS": posteriors.ess_tail,
     }
-    figure, panels = style.panels(3, 3, 1.5, below=0.35)
+    figure, panels = style.panels(3, 3, 1.5, below=0.45)
     for axes, (title, values) in zip(panels, checks.items(), strict=True):
         axes.stairs(*np.histogram(values[np.isfinite(values)], 30), fill=True, color=style.BLUE)
         axes.set_title(title)
         axes.locator_params(nbins=4)
         axes.ticklabel_format(useOffset=False)
-    panels[0].set_ylabel("shares")
+    panels[0].set_ylabel("count")
     caption = (
         "Over every sequence, fraction and intention. Chains that agree have a rank-normalised "
         "R-hat below 1.01, and an effective sample size (ESS) of 400 or more is enough."
@@ -41,7 +41,7 @@ def ranks(posteriors: Posteriors) -> Drawing | None:
     if posteriors.draws is None or not posteriors.draws.sizes["sequence"]:
         return None
     worst = posteriors.draws["share"].isel(sequence=slice(WORST_POSTERIORS))
-    figure, panels = style.panels(worst.sizes["sequence"], WORST_POSTERIORS, 1.5, below=0.45)
+    figure, panels = style.panels(worst.sizes["sequence"], WORST_POSTERIORS, 1.5)
     for index, axes in enumerate(panels):
         share = worst.isel(sequence=index).transpose("intention", "chain", "draw")
         counts = rank_counts(share.to_numpy())

@@ -10,12 +10,18 @@ import pandas as pd
 
 from intentinf.atomic import atomic
 from intentinf.data.description import split_counts, telling_actions
-from intentinf.reporting import diagnostic_figures, paper_figures, score_figures, style
+from intentinf.reporting import (
+    action_figures,
+    diagnostic_figures,
+    score_figures,
+    share_figures,
+    style,
+)
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import SplitShares
 from intentinf.reporting.spreadsheet import write_csv
 
-MOST_SPLITS_DRAWN = 6
+MOST_SPLITS_DRAWN = 4
 # Without a date, the same results give the same bytes.
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}}
 
@@ -51,12 +57,12 @@ def make_exhibits(results: Results, folder: Path | None) -> Exhibits:
     telling = next((table.frame for table in tables if table.name == "telling_actions"), None)
     labels = [
         *results.evidence.intentions,
-        *results.evidence.action_names,
         *results.evidence.sequences[["sequence_id", "user", "split"]].to_numpy().ravel(),
-        *(results.corpus.action_names if results.corpus is not None else ()),
+        *(() if telling is None else telling["action"].unique()),
     ]
     with style.house_style(labels):
-        charts = [_render(one, folder) for one in _drawings(results, splits, telling) if one]
+        drawings = filter(None, _drawings(results, splits, telling))
+        charts = [_render(one, folder, results.evidence.simulated) for one in drawings]
     if folder is not None:
         for table in tables:
             write_csv(table.frame, folder / "tables" / f"{table.name}.csv")
@@ -96,17 +102,19 @@ def _drawings(
         yield score_figures.confusion(results.metrics)
         yield score_figures.reliability(results.metrics)
     for suffix, shares in list(splits.items())[:MOST_SPLITS_DRAWN]:
-        yield paper_figures.shares_by_fraction(shares, suffix)
-        yield paper_figures.shares_by_user(shares, suffix, appendix=False)
-        yield paper_figures.shares_by_user(shares, suffix, appendix=True)
+        yield share_figures.shares_by_fraction(shares, suffix)
+        yield share_figures.shares_by_user(shares, suffix, appendix=False)
+        yield share_figures.shares_by_user(shares, suffix, appendix=True)
     if telling is not None:
-        yield paper_figures.telling_actions(telling)
+        yield action_figures.telling_actions(telling)
     yield diagnostic_figures.convergence(results.posteriors)
     yield diagnostic_figures.ranks(results.posteriors)
     yield diagnostic_figures.training_curves(results.curves)
 
 
-def _render(drawing: style.Drawing, folder: Path | None) -> Chart:
+def _render(drawing: style.Drawing, folder: Path | None, simulated: bool) -> Chart:
+    if simulated:
+        style.mark_simulated(drawing.figure)
     svg, png = style.svg(drawing.figure), None
     if folder is not None:
         png = folder / "figures" / f"{drawing.name}.png"

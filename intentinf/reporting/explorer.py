@@ -9,11 +9,13 @@ from intentinf.data.corpus import Corpus
 from intentinf.evaluation.scores import credit, leaders, surprise
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
+from intentinf.reporting.style import short
 
 # Together these keep the explorer's data below about 4 MB.
 MOST_SEQUENCES = 300
 MOST_STEPS = 150
 MOST_LINES = 5
+_VISIBLE = 0.02
 _LARGEST_WEIGHT = 20.0  # nats; stands in for an intention being ruled out
 
 
@@ -39,7 +41,9 @@ def explorer_data(results: Results) -> dict[str, Any]:
         contested = [-1] if wrong[index] else mistaken if len(mistaken) else slice(None)
         against = belief[contested].sum(axis=0)
         pair = [int(focus[index]), int(strongest_rival(against[None], focus[[index]])[0])]
-        lines = list(dict.fromkeys(pair + np.argsort(-belief.max(axis=0)).tolist()))[:MOST_LINES]
+        peaks = belief.max(axis=0)
+        contenders = np.argsort(-peaks)[: np.count_nonzero(peaks >= _VISIBLE)]
+        lines = list(dict.fromkeys(pair + contenders.tolist()))[:MOST_LINES]
         weights = _weights(results, index, pair)
         steps = _telling_steps(weights)
         row = evidence.sequences.iloc[index]
@@ -59,7 +63,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
         if evidence.actions is not None:
             actions = evidence.actions[index]
             spelt = (evidence.action_names[action] for action in actions[steps])
-            entry["actions"] = [names.setdefault(name[:200], len(names)) for name in spelt]
+            entry["actions"] = [names.setdefault(short(name, 100), len(names)) for name in spelt]
             if habits is not None and habits.sizes[pair].all():
                 entry["training"] = habits.of(actions, steps, pair)
         sequences.append(entry)

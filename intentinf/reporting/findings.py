@@ -9,6 +9,7 @@ from intentinf.data.wording import counted
 from intentinf.reporting.results import Results
 
 TRUSTED = 0.9
+LIVE_ERROR_RATE = 0.05
 
 
 class Finding(NamedTuple):
@@ -65,20 +66,6 @@ def convergence(posteriors: Posteriors) -> Finding:
     )
 
 
-def decision_sentence(decision: dict[str, Any]) -> str:
-    allowed = f"Allowed {percent(decision['error_rate'])} errors,"
-    if decision["threshold"] is None:
-        return f"{allowed} it makes no decision: {decision['reason'].rstrip('.')}."
-    rule = f"{allowed} it decides at a probability of {decision['threshold']:.3f}"
-    if decision.get("error") is None:
-        return f"{rule}."
-    return (
-        f"{rule}: on {decision['decided']:.0%} of the sequences, after "
-        f"{decision['mean_fraction_seen']:.0%} of their actions on average, and wrongly in "
-        f"{decision['error']:.1%} of those."
-    )
-
-
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.4g}%"
 
@@ -107,17 +94,28 @@ def _earliness(results: Results) -> Finding:
     rows = results.metrics["by_fraction"]
     first = max((k + 1 for k, row in enumerate(rows) if row["accuracy"] < TRUSTED), default=0)
     opening = results.metrics["by_step"][0]["accuracy"]
-    at_first_sight = f"After one action it is {opening:.0%}."
+    more = f"After one action it is {opening:.0%}.{_live(results.metrics)}"
     if first == len(rows):
         last = f"{rows[-1]['accuracy']:.1%} after {percent(rows[-1]['fraction'])} of the actions"
-        return Finding(question, f"Not to {TRUSTED:.0%}", f"Accuracy is {last}. {at_first_sight}")
+        return Finding(question, f"Not to {TRUSTED:.0%}", f"Accuracy is {last}. {more}")
     seen = round(np.median(results.posteriors.n_observed[results.labels >= 0, first]))
     return Finding(
         question,
         f"After {percent(rows[first]['fraction'])}",
         f"From that part of a sequence on (typically {counted(seen, 'action')}), accuracy stays at "
-        f"{TRUSTED:.0%} or more. {at_first_sight}",
+        f"{TRUSTED:.0%} or more. {more}",
     )
+
+
+def _live(metrics: dict[str, Any]) -> str:
+    """A live tracker cannot know what part of a sequence it has seen, so it has its own rule."""
+    for rule in metrics.get("decisions", []):
+        if rule["error_rate"] == LIVE_ERROR_RATE and rule["decided"]:
+            return (
+                f" Live, allowed {LIVE_ERROR_RATE:.0%} errors, it decides {rule['decided']:.0%} of "
+                f"sequences, after {rule['mean_actions_seen']:.1f} actions on average."
+            )
+    return ""
 
 
 def _calibration(metrics: dict[str, Any]) -> Finding:
@@ -137,9 +135,14 @@ def _confusion(metrics: dict[str, Any]) -> Finding:
     if not worst:
         return Finding(question, "Nothing", "No answer was wrong, at any fraction.")
     first, *others = worst
-    more = "".join(f"; {one.truth} for {one.answer} in {one.rate:.0%}" for one in others)
-    detail = f"{first.truth} is taken for {first.answer} in {first.rate:.0%} of its prefixes{more}."
-    return Finding(question, f"{first.truth} → {first.answer}", detail)
+    more = "".join(f"; {one.truth} for {one.answer} {one.rate:.0%}" for one in others)
+    by_the_end = "" if any(one.at_the_end for one in worst) else " By the end, never."
+    return Finding(
+        question,
+        f"{first.truth} → {first.answer}",
+        f"Over all fractions, {first.truth} is taken for {first.answer} {first.rate:.0%} of the "
+        f"time{more}.{by_the_end}",
+    )
 
 
 def _against_baselines(metrics: dict[str, Any]) -> Finding:

@@ -21,6 +21,7 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
     write_page(
         "report.html",
         folder / "report.html",
+        title=_title(results),
         results=results,
         metrics=metrics,
         findings=findings(results),
@@ -36,6 +37,14 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
         most_rows=MOST_ROWS,
     )
     return exhibits
+
+
+def _title(results: Results) -> str:
+    """The data set's name, or the file's where it is the user's own log."""
+    if results.corpus is None:
+        return results.name
+    path = results.config.get("dataset", {}).get("path")
+    return Path(path).name if path and results.corpus.name == "events" else results.corpus.name
 
 
 def _flagged(results: Results) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import jinja2
 
 from intentinf.atomic import atomic
 from intentinf.data.wording import counted
-from intentinf.reporting.findings import decision_sentence, percent, spoken
+from intentinf.reporting.findings import percent, spoken
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:
@@ -24,7 +24,6 @@ def write_page(template: str, path: Path, **context: Any) -> None:
         base64=lambda content: b64encode(content).decode(),
         fixed=lambda value, spec=".3f": "–" if value is None else format(value, spec),
         counted=counted,
-        decision=decision_sentence,
         percent=percent,
         spoken=spoken,
     )

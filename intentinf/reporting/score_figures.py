@@ -41,7 +41,7 @@ def scores_by_fraction(metrics: dict[str, Any]) -> Drawing:
     style.legend(figure, accuracy.lines, [spoken(name) for name in methods])
     caption = (
         "A fraction is rounded up to whole actions, which flatters short sequences. The third "
-        f"panel counts actions instead, for as long as {enough} sequences last."
+        f"panel counts actions instead, as far as {enough} or more sequences go."
     )
     return Drawing("scores_by_fraction", "Accuracy and log loss as actions arrive", caption, figure)
 
@@ -53,7 +53,7 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
     errors = rates - np.diag(np.diag(rates))
     shown = _most_confused(errors)
     names = [style.short(metrics["intentions"][i], 24) for i in shown]
-    margin = 0.45 + 0.075 * max(map(style.cell_len, names))
+    margin = 0.45 + 0.085 * max(map(style.cell_len, names))
     side = float(np.clip(0.36 * len(shown), 2.4, 7.4))
     figure, (axes,) = style.panels(
         1, 1, side, left=margin, below=0.2 + 0.75 * margin, width=margin + side + 0.25
@@ -74,9 +74,7 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
     axes.grid(False)
     axes.hlines(places - 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
     axes.vlines(places + 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
-    caption = (
-        "Of each true intention's prefixes, at all fractions, the percentage given each answer."
-    )
+    caption = "How often each true intention gets each answer, in percent, over all fractions."
     if len(shown) < len(counts):
         caption += f" Only the {len(shown)} most confused of {len(counts)} intentions are drawn."
     if not totals[shown].all():

@@ -1,6 +1,7 @@
 """How every figure looks. Layouts are set in inches, since a layout engine doubles the drawing."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from matplotlib.ticker import PercentFormatter
 from rich.cells import cell_len, chop_cells
 
 from intentinf.reporting.terminal import printable
+
+log = logging.getLogger(__name__)
 
 WIDTH = 10.5
 INK, MUTED, FAINT, GRID = "#1c2430", "#5b6675", "#c3cad4", "#e9ecf1"
@@ -98,7 +101,7 @@ def panels(
     *,
     top: float = 0.0,
     left: float = 0.65,
-    below: float = 0.55,
+    below: float = 0.6,
     gap: float = 0.6,
     width: float = WIDTH,
 ) -> tuple[Figure, list[Axes]]:
@@ -120,6 +123,11 @@ def look(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place], "marker": MARKERS[place]}
 
 
+def offset(place: int, count: int) -> float:
+    """Series stand side by side, closer to each other than to the next group."""
+    return (place - (count - 1) / 2) / (count + 2)
+
+
 def legend_height(entries: int, columns: int = 4) -> float:
     return 0.1 + 0.22 * ceil(entries / columns)
 
@@ -133,6 +141,12 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str], column
 def key(figure: Figure, names: Sequence[str]) -> None:
     """A legend for series that have the first looks, in order."""
     legend(figure, [Line2D([], [], **look(place)) for place in range(len(names))], names)
+
+
+def mark_simulated(figure: Figure) -> None:
+    """A saved figure travels without the page that says so."""
+    corner = (1 - 0.25 / figure.get_figwidth(), 0.03 / figure.get_figheight())
+    figure.text(*corner, "simulated data", ha="right", va="bottom", color=MUTED, size=7.5)
 
 
 def percent_axis(axis: Any, ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> None:
@@ -153,4 +167,10 @@ def _fonts_for(labels: Iterable[str]) -> list[str]:
         if found := missing & get_font(font.fname).get_charmap().keys():
             families.append(font.name)
             missing -= found
+    if missing:
+        log.warning(
+            "No installed font has %r, so PDF and PNG figures show boxes for such characters. "
+            "Install one that does, such as Noto.",
+            "".join(map(chr, sorted(missing)[:8])),
+        )
     return families

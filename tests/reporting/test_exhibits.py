@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import rankdata
 
-from intentinf.reporting import paper_figures, style
+from intentinf.reporting import share_figures, style
 from intentinf.reporting.diagnostic_figures import rank_counts
 from intentinf.reporting.exhibits import make_exhibits
 from intentinf.reporting.shares import SplitShares
@@ -65,7 +65,7 @@ def test_doubtful_cases_match_their_definition(saved, rows):
 def test_a_users_points_are_their_first_sequence_or_their_others(two_splits, rows, appendix):
     (shares,) = (one for one in SplitShares.of(two_splits) if one.split == "test1")
     with style.house_style([]):
-        tea = paper_figures.shares_by_user(shares, "", appendix=appendix).figure.axes[0]
+        tea = share_figures.shares_by_user(shares, "", appendix=appendix).figure.axes[0]
     chosen = rows.query("fraction == 1 and true_intention == 'tea' and intention == 'coffee'")
     chosen = chosen[chosen["user"].duplicated() == appendix].sort_values("user", kind="stable")
     intervals, means = tea.lines[2:4]

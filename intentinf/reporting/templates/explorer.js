@@ -64,7 +64,9 @@ function reasons(sequence) {
   const misleading = misleadingStep(sequence);
   if (misleading >= 0) {
     found.push("It was misled most by ", pull(misleading, 1), ". ");
-    if (sequence.training) found.push("Of the training sequences, ", inTraining("containing", misleading), " have that action. ");
+    const [own, theirs] = (sequence.training ?? []).map((line) => line.containing[misleading] / line.size);
+    if (theirs > 1.5 * own) found.push("Of the training sequences, ", inTraining("containing", misleading), " have that action. ");
+    else if (own > 0) found.push("That action does occur in ", name(0), ", but the model did not expect it at this point. ");
   }
   const last = sequence.steps.findLastIndex((step) => step < sequence.leadsFrom);
   if (sequence.training?.[1].sameStart[last] > 0) {
@@ -122,7 +124,7 @@ function stepTable(sequence) {
   const text = { class: "text" };
   return html("div", { class: "scroll" }, html("table", {},
     html("thead", {},
-      html("tr", {}, group("", 2), group("probability after it", 2), group("", 1), training.length > 0 && group("training sequences with it", 2)),
+      html("tr", {}, group("", 2), group("probability after it", 2), group("", 1), training.length > 0 && group("in training", 2)),
       html("tr", {}, html("th", {}, "step"), html("th", text, "action"), pair(), html("th", {}, "pull on the odds"), training.length > 0 && pair())),
     html("tbody", {}, sequence.steps.map((step, k) => html("tr", k === misleading ? { class: "decisive" } : {},
       html("td", {}, step), html("td", text, actionAt(sequence, k)),
@@ -142,6 +144,8 @@ function open(sequence, button) {
     html("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
     html("p", { class: "why" }, outcome(sequence), reasons(sequence)),
     key(sequence), chart(sequence), stepTable(sequence),
+    html("p", { class: "quiet" }, "An action's pull multiplies the odds of the intention in its colour against the other.",
+      Boolean(sequence.training) && " The last two columns count the training sequences that have the action anywhere."),
   );
 }
 
@@ -165,9 +169,10 @@ search.oninput = () => {
 };
 for (const button of document.querySelectorAll("button[data-truth]")) {
   button.onclick = () => {
-    const { truth, answer } = button.dataset;
+    const [truth, answer] = [button.dataset.truth, button.dataset.answer].map(Number);
     search.value = "";
-    show(sequences.filter((one) => one.labelled && one.lines[0] === Number(truth) && one.answers.includes(Number(answer))));
+    const mistaken = sequences.filter((one) => one.labelled && one.lines[0] === truth && one.answers.includes(answer));
+    show(mistaken.sort((a, b) => (b.lines[1] === answer) - (a.lines[1] === answer)));
     document.getElementById("explorer").scrollIntoView();
   };
 }

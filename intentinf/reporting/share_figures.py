@@ -1,7 +1,8 @@
-"""The paper's figures: shares per user (3 to 5), by fraction (6, 7 and 9), telling actions (8)."""
+"""The paper's figures of shares: per user (3 to 5), and by fraction (6, 7 and 9)."""
+
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from intentinf.reporting import style
@@ -13,8 +14,6 @@ MOST_PANELS = 24
 MOST_USERS = 100
 MOST_NAMED_USERS = 30
 MOST_POINTS_PER_PANEL = 300
-MOST_ACTIONS = 24
-MOST_SPLITS_SIDE_BY_SIDE = 5
 _ROLES = ("true intention", "strongest rival")
 
 
@@ -34,39 +33,36 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
     every = n_intentions <= len(style.COLOURS) and widest * n_intentions <= MOST_POINTS_PER_PANEL
     keys = shares.intentions if every else _ROLES
     columns = min(len(groups), int(np.clip(150 // (widest * (len(keys) + 1)), 1, 4)))
-    ticks = [style.short(user, 14) for user in shares.users[wanted]] if named else [""]
-    below = 0.25 + 0.06 * max(map(style.cell_len, ticks))
-    figure, panels = style.panels(
-        len(groups), columns, 1.35, top=style.legend_height(len(keys)), below=below, gap=0.2
-    )
+    who = "user" if (shares.sequences["user"] != "").any() else "sequence"
+    letters = max(style.cell_len(style.short(user, 14)) for user in shares.users[wanted]) * named
+    slanted = (letters + 1) * widest * columns > 130
+    below, top = 0.55 + 0.05 * letters * slanted, style.legend_height(len(keys))
+    figure, panels = style.panels(len(groups), columns, 1.3, top=top, below=below, gap=0.2)
     true, rival = shares.final(shares.labels), shares.final(shares.rivals)
     for axes, rows in zip(panels, groups.values(), strict=True):
         if named:
             rows = rows[np.argsort(shares.users[rows], kind="stable")]
-            names = [style.short(user, 14) for user in shares.users[rows]]
-            axes.set_xticks(range(len(rows)), names, rotation=45, ha="right", size=8)
-            axes.tick_params("x", length=0, pad=2)
+            _name_users(axes, shares.users[rows], slanted)
         else:
             ranked = rows[np.argsort(rival[rows, 0] - true[rows, 0], kind="stable")]
             rows = ranked[np.unique(np.linspace(0, len(rows) - 1, MOST_USERS).round().astype(int))]
             axes.set_xticks([])
         series = shares.share[rows, -1].swapaxes(0, 1) if every else [true[rows], rival[rows]]
         for place, values in enumerate(series):
-            x = np.arange(len(rows)) + 0.7 * ((place + 0.5) / len(keys) - 0.5)
+            x = np.arange(len(rows)) + style.offset(place, len(keys))
             _intervals(axes, x, values, place, size=4 if widest <= 50 else 2.5)
         axes.set_xlim(-0.6, len(rows) - 0.4)
+    for axes in panels[-columns:]:
+        axes.set_xlabel(who if named else f"{who}s, from the clearest to the most mistaken")
     _label_panels(panels, [shares.intentions[label] for label in groups], columns)
     style.key(figure, keys)
 
-    who = "user" if (shares.sequences["user"] != "").any() else "sequence"
     caption = (
         f"Mean share and 90% interval after {percent(shares.fractions[-1])} of the actions, with a "
         "panel for each true intention."
     )
-    if not named:
-        caption += " Sequences run from the clearest to the most mistaken."
     if largest > MOST_USERS:
-        caption += f" A panel shows {MOST_USERS} of up to {largest:,}, evenly spaced in that order."
+        caption += f" A panel shows {MOST_USERS} of up to {largest:,}, evenly spaced by rank."
     title = "Shares in each user's other sequences" if appendix else f"Shares per {who}"
     name = "shares_other_sequences" if appendix else "shares_by_user"
     return Drawing(f"{name}_{suffix}", title, caption + _left_out(shares), figure)
@@ -100,7 +96,7 @@ def shares_by_fraction(shares: SplitShares, suffix: str) -> Drawing:
                 continue
             colour, strength = style.COLOURS[place], 0.2 if is_true else 0.1
             axes.fill_between(x, curve[:, 1], curve[:, 2], color=colour, alpha=strength, lw=0)
-            axes.plot(x, curve[:, 0], lw=2 if is_true else 1, ms=3, **style.look(place))
+            axes.plot(x, curve[:, 0], lw=1 + is_true, ms=3, zorder=2 + is_true, **style.look(place))
         style.percent_axis(axes.xaxis, (0, 0.5, 1))
         axes.set_xlim(-0.02, 1.06)
         if index >= len(labels) - columns:
@@ -115,56 +111,10 @@ def shares_by_fraction(shares: SplitShares, suffix: str) -> Drawing:
     return Drawing(f"shares_by_fraction_{suffix}", title, caption + _left_out(shares), figure)
 
 
-def telling_actions(counts: pd.DataFrame) -> Drawing | None:
-    """`counts` is the table of `data.description.telling_actions`."""
-    if counts.empty:
-        return None
-    candidates = counts.drop_duplicates("action")
-    turn = candidates.groupby("tells", sort=False).cumcount()
-    chosen = candidates.loc[turn.nsmallest(MOST_ACTIONS).index].sort_index()
-    counts = counts[counts["intention"] != ""]
-    keys = tuple(counts["intention"].unique())
-    if len(keys) <= len(style.COLOURS):
-        series = counts["intention"]
-    else:
-        keys = ("the intention that it tells", "all other intentions")
-        series = pd.Series(np.where(counts["intention"] == counts["tells"], *keys), counts.index)
-    totals = counts.groupby(["split", "action", series.rename("series")])[
-        ["count", "sequences"]
-    ].sum()
-    rates = totals["count"] / totals["sequences"]
-
-    splits = counts["split"].unique()[:MOST_SPLITS_SIDE_BY_SIDE]
-    names = [
-        f"{style.short(action, 30)} ({style.short(tells, 20)})"
-        for action, tells in zip(chosen["action"], chosen["tells"], strict=True)
-    ]
-    left, top = 0.3 + 0.072 * max(map(style.cell_len, names)), style.legend_height(len(keys))
-    height = len(names) * max(0.2, 0.055 * len(keys))
-    figure, panels = style.panels(len(splits), len(splits), height, top=top, left=left, gap=0.3)
-    rows, longest = np.arange(len(names)), rates.loc[:, list(chosen["action"])].max()
-    for axes, split in zip(panels, splits, strict=True):
-        table = rates[split].unstack().reindex(index=chosen["action"], columns=keys)
-        for place, key in enumerate(keys):
-            y = rows + 0.7 * ((place + 0.5) / len(keys) - 0.5)
-            axes.hlines(y, 0, table[key].fillna(0), color=style.COLOURS[place], lw=1.2)
-            axes.plot(table[key], y, ls="", clip_on=False, **style.look(place))
-        axes.set(title=style.short(split, 16), xlabel="times per sequence")
-        axes.set(xlim=(0, 1.05 * longest), ylim=(len(rows) - 0.5, -0.5), yticks=[])
-        axes.locator_params("x", nbins=3)
-        axes.grid(axis="x")
-    panels[0].set_yticks(rows, names)
-    panels[0].grid(False, axis="y")
-    style.key(figure, keys)
-    caption = (
-        "How often each split's sequences take the actions that best tell an intention (in "
-        "brackets) in training. Where a test split differs from training, expect mistakes."
-    )
-    if len(chosen) < len(candidates):
-        caption += f" {len(chosen)} of {len(candidates)} such actions are drawn."
-    if len(splits) < counts["split"].nunique():
-        caption += f" Only the first {len(splits)} splits are drawn."
-    return Drawing("telling_actions", "Telling actions", caption, figure, names_actions=True)
+def _name_users(axes: Axes, users: np.ndarray, slanted: bool) -> None:
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    names = [style.short(user, 14) for user in users]
+    axes.set_xticks(range(len(names)), names, size=8, **(slant if slanted else {}))
 
 
 def _intervals(axes: Axes, x: np.ndarray, values: np.ndarray, place: int, size: float) -> None:
@@ -177,7 +127,7 @@ def _intervals(axes: Axes, x: np.ndarray, values: np.ndarray, place: int, size: 
 def _label_panels(panels: list[Axes], titles: list[str], columns: int) -> None:
     """One scale for all, which stops short of 1 where many intentions keep every share small."""
     highest = max(axes.dataLim.y1 for axes in panels)
-    top = next((top for top in (0.1, 0.2, 0.4, 0.6) if 1.15 * highest < top), 1)
+    top = next((top for top in (0.1, 0.2, 0.4, 0.6, 0.8) if 1.15 * highest < top), 1)
     ticks = [0, top / 2, top]
     for index, (axes, title) in enumerate(zip(panels, titles, strict=True)):
         leftmost = index % columns == 0
