@@ -59,8 +59,8 @@ class StanConfig:
 
     def __post_init__(self) -> None:
         _require_at_least(self, chains=2, warmup=1, draws=10, min_ess=0, retries=0, keep_draws=0)
-        if not 0 < self.adapt_delta < 1:
-            raise InputError(f"sampler.adapt_delta is {self.adapt_delta}; it must lie in (0, 1).")
+        if not 0.1 <= self.adapt_delta < 1:
+            raise InputError(f"sampler.adapt_delta is {self.adapt_delta}; it must lie in [0.1, 1).")
         if not self.max_rhat > 1:
             raise InputError(f"sampler.max_rhat is {self.max_rhat}; it must be above 1.")
         if self.stan_file is not None and not Path(self.stan_file).expanduser().is_file():

@@ -2,13 +2,15 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from filelock import FileLock
+from scipy.special import ndtri
 
 from intentinf.locations import cache_dir
 
@@ -30,12 +32,38 @@ def import_arviz() -> ModuleType:
 
 
 def diagnose(draws: np.ndarray) -> Diagnostics:
-    """For draws by variable, chain and draw."""
+    """For draws by variable, chain and draw.
+
+    Equal to ArviZ's `rank`, `bulk` and `tail` methods. Those spend most of their time ranking, so
+    the ranking is done here, once and for all variables together.
+    """
     az = import_arviz()
-    data = xr.Dataset({"x": (("variable", "chain", "draw"), draws)})
+    half = draws.shape[-1] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    bulk = _normal_scores(split)
+    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    below = split <= np.quantile(draws, (0.05, 0.95), axis=(1, 2), keepdims=True)
+
+    def by_arviz(statistic: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+        data = xr.Dataset({"x": (("kind", "variable", "chain", "draw"), np.array(arrays, float))})
+        return statistic(data, method="identity")["x"].to_numpy()
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        return Diagnostics(
-            az.rhat(data, method="rank")["x"].to_numpy(),
-            az.ess(data, method="bulk")["x"].to_numpy(),
-            az.ess(data, method="tail", prob=(0.05, 0.95))["x"].to_numpy(),
-        )
+        rhat, ess = by_arviz(az.rhat, bulk, folded), by_arviz(az.ess, bulk, *below)
+    return Diagnostics(rhat.max(axis=0), ess[0], ess[1:].min(axis=0))
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Each variable's ranks, with ties averaged, as quantiles of the normal distribution."""
+    flat = draws.reshape(len(draws), -1)
+    size = flat.shape[1]
+    order = flat.argsort(axis=1)
+    rising = np.take_along_axis(flat, order, axis=1)
+    firsts = np.flatnonzero(np.diff(rising, axis=1, prepend=-np.inf))
+    ties = np.diff(firsts, append=flat.size)
+    # An average rank is a whole number or a half, so one table holds every score.
+    table = ndtri((1 + np.arange(2 * size - 1) / 2 - 3 / 8) / (size + 1 / 4))
+    scores = np.empty_like(flat)
+    in_order = np.repeat(table[2 * (firsts % size) + ties - 1], ties).reshape(flat.shape)
+    np.put_along_axis(scores, order, in_order, axis=1)
+    return scores.reshape(draws.shape)

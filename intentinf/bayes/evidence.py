@@ -9,6 +9,8 @@ from scipy.special import softmax
 from intentinf.data.ragged import Ragged
 
 SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "true_intention")
+# Finite, so that when zeros refute every intention, those refuted least often remain.
+LOG_OF_ZERO = -1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,9 @@ class Evidence:
 
     def probability(self, prior: np.ndarray) -> Ragged:
         """After each step, the chance that the whole sequence has each intention."""
-        log_likelihood = self.log_p.cumsum() if self.calibrated is None else self.calibrated
+        log_likelihood = self.calibrated
+        if log_likelihood is None:
+            steps = np.where(np.isneginf(self.log_p.values), LOG_OF_ZERO, self.log_p.values)
+            log_likelihood = self.log_p.like(steps.astype(np.float64, copy=False)).cumsum()
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.log_p.like(softmax(log_likelihood.values + np.log(prior), axis=1))

@@ -104,6 +104,15 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
             raise InputError("`calibrated` must have a row per step and a column per intention.")
         check_log_p(calibrated)
     action_names = tuple(_text("action_names", arrays.get("action_names", np.empty(0))))
+    if action_names and actions and not np.isin(actions.values, range(len(action_names))).all():
+        raise InputError("`actions` must be indices into `action_names`.")
+    # A prediction may meet a label that its model lacks. In a hand-made file that is a slip.
+    strangers = sorted(set(given.sequences["true_intention"]) - {"", *given.intentions})
+    if strangers and "format_version" not in arrays:
+        raise InputError(
+            f"the true_intention {strangers[0]!r} is none of {', '.join(given.intentions)}; "
+            "use the names in `intentions`, or '' where it is unknown."
+        )
     return Evidence(
         given.log_p,
         given.intentions,

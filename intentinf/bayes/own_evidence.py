@@ -13,10 +13,6 @@ from intentinf.errors import InputError
 
 # Wide enough for the rounding of a bfloat16 softmax.
 SUM_TOLERANCE = 0.03
-RESULT_COLUMNS = (
-    *("fraction", "n_observed", "intention", "probability"),
-    *("share_mean", "share_q05", "share_q95", "rhat", "ess_bulk"),
-)
 
 
 def evidence_from_arrays(
@@ -151,8 +147,6 @@ def _sequence_table(given: pd.DataFrame | None, count: int, names: Sequence[str]
     if len(table) != count:
         raise InputError(f"`sequences` has {len(table)} rows, but there are {count} sequences.")
     table = table.astype(str).mask(table.isna(), "").rename(columns=str).reset_index(drop=True)
-    if taken := [column for column in table if column in RESULT_COLUMNS]:
-        raise InputError(f"The results have a column {taken[0]!r} of their own; rename yours.")
     defaults = {"sequence_id": table.index.astype(str), "user": "", "split": "test"}
     for column in SEQUENCE_COLUMNS:
         if column not in table:

@@ -48,12 +48,8 @@ class Posteriors:
 
     @cached_property
     def probability(self) -> np.ndarray:
-        """S×F×N: the chance that the whole sequence has that one intention.
-
-        NaN where every intention is ruled out, by a zero in the evidence or in the prior.
-        """
-        with np.errstate(invalid="ignore"):
-            return self.evidence.probability(self.prior).at_prefixes(self.n_observed)
+        """S×F×N: the chance that the whole sequence has that one intention."""
+        return self.evidence.probability(self.prior).at_prefixes(self.n_observed)
 
     def convergence(self) -> dict[str, Any]:
         """The worst of each diagnostic (None without chains), and counts over the posteriors."""
@@ -92,7 +88,8 @@ class Posteriors:
             }
         )
         standard = list(SEQUENCE_COLUMNS)
-        return pd.concat([about[standard], answers, about.drop(columns=standard)], axis=1)
+        own = about.drop(columns=standard).rename(columns={name: f"{name}_own" for name in answers})
+        return pd.concat([about[standard], answers, own], axis=1)
 
     def save_draws(self, path: Path) -> None:
         """Write a netCDF file that `arviz.from_netcdf` opens."""
