@@ -1,8 +1,7 @@
 """Scores of probabilities against labels, on plain arrays.
 
 `probability` has the intentions on its last axis, and `labels` has an index for each entry of its
-first: (S, N) or (S, F, N) against (S,). A row of NaN, where every intention is ruled out, has the
-accuracy of a blind guess and the largest log loss.
+first: (S, N) or (S, F, N) against (S,).
 """
 
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ _TIE_TOLERANCE = 1e-9  # relative; what rounding alone can put between equal ans
 
 def leaders(probability: np.ndarray) -> np.ndarray:
     """One vote for the top intention, which ties divide between them."""
-    tied = ~(probability < probability.max(axis=-1, keepdims=True) * (1 - _TIE_TOLERANCE))
+    tied = probability >= probability.max(axis=-1, keepdims=True) * (1 - _TIE_TOLERANCE)
     return tied / tied.sum(axis=-1, keepdims=True)
 
 
@@ -34,7 +33,7 @@ def credit(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def surprise(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The log loss of each prediction, in nats."""
-    return np.log(1 / np.fmax(of_label(probability, labels), PROBABILITY_FLOOR))
+    return np.log(1 / np.maximum(of_label(probability, labels), PROBABILITY_FLOOR))
 
 
 def accuracy(probability: np.ndarray, labels: np.ndarray) -> float:
@@ -91,7 +90,7 @@ class Outcomes:
     def of(
         cls, probability: np.ndarray, labels: np.ndarray, sequences: np.ndarray | None = None
     ) -> Self:
-        confidence = np.fmax(probability.max(axis=-1), 1 / probability.shape[-1]).clip(max=1)
+        confidence = probability.max(axis=-1).clip(max=1)
         owners = np.arange(len(labels)) if sequences is None else sequences
         sequence = np.broadcast_to(owners, confidence.T.shape).T
         return cls(credit(probability, labels), surprise(probability, labels), confidence, sequence)

@@ -40,7 +40,10 @@ def convergence(posteriors: Posteriors) -> Drawing | None:
 def ranks(posteriors: Posteriors) -> Drawing | None:
     if posteriors.draws is None or not posteriors.draws.sizes["sequence"]:
         return None
-    worst = posteriors.draws["share"].isel(sequence=slice(WORST_POSTERIORS))
+    draws = posteriors.draws["share"]
+    # Identical sequences share their draws, and one plot of them is enough.
+    repeats = draws.isel(chain=0, draw=0).to_pandas().duplicated().to_numpy()
+    worst = draws.isel(sequence=np.flatnonzero(~repeats)[:WORST_POSTERIORS])
     figure, panels = style.panels(worst.sizes["sequence"], WORST_POSTERIORS, 1.5)
     for index, axes in enumerate(panels):
         share = worst.isel(sequence=index).transpose("intention", "chain", "draw")

@@ -22,7 +22,6 @@ _LARGEST_WEIGHT = 20.0  # nats; stands in for an intention being ruled out
 def explorer_data(results: Results) -> dict[str, Any]:
     evidence = results.evidence
     beliefs = evidence.probability(results.posteriors.prior)
-    beliefs = beliefs.like(np.nan_to_num(beliefs.values))
     final = beliefs.values[beliefs.offsets[1:] - 1]
     labelled = results.labels >= 0
     # An unlabelled sequence is judged against its own final answer.
@@ -53,6 +52,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
             "split": row["split"],
             "labelled": bool(labelled[index]),
             "wrong": bool(wrong[index]),
+            "tied": bool(0 < leaders(final[index])[pair[0]] < 1),
             "leadsFrom": int(mistaken.max(initial=-1)) + 2,
             "answers": np.flatnonzero(leaders(belief).any(axis=0)).tolist(),
             "lines": lines,

@@ -135,13 +135,14 @@ def _confusion(metrics: dict[str, Any]) -> Finding:
     if not worst:
         return Finding(question, "Nothing", "No answer was wrong, at any fraction.")
     first, *others = worst
-    more = "".join(f"; {one.truth} for {one.answer} {one.rate:.0%}" for one in others)
+    more = "".join(f"; {one.truth} for {one.answer} in {one.rate:.0%}" for one in others)
     by_the_end = "" if any(one.at_the_end for one in worst) else " By the end, never."
     return Finding(
         question,
-        f"{first.truth} → {first.answer}",
-        f"Over all fractions, {first.truth} is taken for {first.answer} {first.rate:.0%} of the "
-        f"time{more}.{by_the_end}",
+        # The mark keeps two right-to-left names from trading places around the arrow.
+        f"{first.truth}\N{LEFT-TO-RIGHT MARK} → {first.answer}",
+        f"Over all fractions, {first.truth} is taken for {first.answer} in {first.rate:.0%} of "
+        f"its answers{more}.{by_the_end}",
     )
 
 

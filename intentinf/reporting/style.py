@@ -56,7 +56,6 @@ _SETTINGS: dict[str, Any] = {
     "savefig.dpi": 150,
     "svg.fonttype": "none",  # the browser sets the text, in whatever script
     "svg.hashsalt": "intentinf",
-    "pdf.fonttype": 42,
 }
 
 
@@ -71,8 +70,10 @@ class Drawing:
 
 @contextmanager
 def house_style(labels: Iterable[str]) -> Iterator[None]:
-    families = ["sans-serif", "DejaVu Sans", *_fonts_for(labels)]
-    settings = {**_SETTINGS, "font.family": families}
+    others = _fonts_for(labels)
+    settings = {**_SETTINGS, "font.family": ["sans-serif", "DejaVu Sans", *others]}
+    # Publishers ask for TrueType, but cutting a CJK font down to it takes a second per figure.
+    settings["pdf.fonttype"] = 3 if others else 42
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield

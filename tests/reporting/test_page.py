@@ -70,7 +70,8 @@ def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
     page = open_report(kitchen)
     answer = page.inner_text("#answer")
     assert "Simulated data" in answer
-    assert "tea → coffee" in answer
+    # Of tea's six answers, two are ties and one is coffee.
+    assert "tea is taken for coffee in 33% of its answers" in answer
     assert "Not to 90%" in answer
 
     page.click("text=see why")
@@ -158,16 +159,15 @@ def test_trust_starts_where_accuracy_stays_high(results):
     assert earliness(0.95, 0.8, 1) == "After 100%"
 
 
-def test_a_sequence_that_rules_every_intention_out_is_scored_as_a_guess(kitchen, tmp_path):
+def test_a_zero_in_the_evidence_shows_as_an_overwhelming_pull(open_report, kitchen):
     log_p = kitchen.evidence.log_p
     values = log_p.values.copy()
-    values[[0, 1], [0, 1]] = -np.inf
+    values[0, 1] = -np.inf
     evidence = replace(kitchen.evidence, log_p=log_p.like(values))
     posteriors = replace(kitchen.posteriors, evidence=evidence)
-    metrics = score(posteriors, {})
-    assert metrics["by_intention"]["coffee"]["by_fraction"][-1]["accuracy"] == 0.5
-    write_report(replace(kitchen, posteriors=posteriors, metrics=metrics), tmp_path, False)
-    assert "NaN" not in (tmp_path / "report.html").read_text("utf-8").partition("explorer-data")[2]
+    page = open_report(replace(kitchen, posteriors=posteriors, metrics=score(posteriors, {})))
+    page.fill("#search", "s8")
+    assert "misled most by action 1, grind (odds ×1000+ for tea)" in page.inner_text(".why")
 
 
 def test_the_terminal_shows_each_fraction_and_where_to_look(results, tmp_path, capsys):
@@ -177,3 +177,15 @@ def test_the_terminal_shows_each_fraction_and_where_to_look(results, tmp_path, c
     assert ["50%", f"{half['accuracy']:.1%}", f"{half['log_loss']:.3f}"] in [x[:3] for x in lines]
     assert "(simulated" in lines[1]
     assert lines[-1] == ["Report:", str(tmp_path / "report.html")]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_one_sequence_of_one_action_makes_a_report(open_report, make_results, labelled):
+    rows = [
+        {"sequence_id": "a", "split": "train", "intention": "tea"},
+        {"sequence_id": "b", "split": "train", "intention": "coffee"},
+        {"sequence_id": "c", "split": "test", "intention": "tea" * labelled},
+    ]
+    corpus = Corpus.from_lists("tiny", [["cup"]] * 3, rows, ("tea", "coffee"))
+    page = open_report(make_results(corpus=corpus))
+    assert "a tie" in page.inner_text(".why")

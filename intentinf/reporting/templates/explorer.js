@@ -33,7 +33,7 @@ function stroke(line) {
 
 function badge(sequence) {
   if (!sequence.labelled) return html("span", { class: "badge" }, "unlabelled");
-  if (sequence.wrong) return html("span", { class: "badge wrong" }, "wrong");
+  if (sequence.wrong) return html("span", { class: "badge wrong" }, sequence.tied ? "tied" : "wrong");
   if (sequence.leadsFrom > 1) return html("span", { class: "badge late" }, "right in the end");
   return html("span", { class: "badge right" }, "right");
 }
@@ -48,8 +48,9 @@ function misleadingStep(sequence) {
 function outcome(sequence) {
   const [first, rival] = [0, 1].map((line) => strong(nameOf(sequence, line)));
   const [own, theirs] = sequence.permille.map((line) => percent(line.at(-1)));
+  if (sequence.wrong && sequence.tied) return ["The intention was ", first, ", which ended in a tie with ", rival, ` at ${own}. `];
   if (sequence.wrong) return ["The intention was ", first, ` (${own} at the end), but the answer was `, rival, ` (${theirs}). `];
-  const lead = sequence.leadsFrom > lengthOf(sequence) ? "ends in a tie at" : `leads from action ${sequence.leadsFrom} on, and ends at`;
+  const lead = sequence.tied ? "ends in a tie at" : `leads from action ${sequence.leadsFrom} on, and ends at`;
   return [sequence.labelled ? "The true intention, " : "The answer, ", first, `, ${lead} ${own}. `];
 }
 
@@ -63,7 +64,7 @@ function reasons(sequence) {
   const found = [];
   const misleading = misleadingStep(sequence);
   if (misleading >= 0) {
-    found.push("It was misled most by ", pull(misleading, 1), ". ");
+    found.push(sequence.labelled ? "It was misled most by " : "The main sign against it was ", pull(misleading, 1), ". ");
     const [own, theirs] = (sequence.training ?? []).map((line) => line.containing[misleading] / line.size);
     if (theirs > 1.5 * own) found.push("Of the training sequences, ", inTraining("containing", misleading), " have that action. ");
     else if (own > 0) found.push("That action does occur in ", name(0), ", but the model did not expect it at this point. ");
@@ -151,7 +152,7 @@ function open(sequence, button) {
 
 function show(chosen) {
   list.replaceChildren(...chosen.map((sequence) => {
-    const summary = sequence.leadsFrom > 1 && sequence.labelled ? `${nameOf(sequence, 0)} → ${nameOf(sequence, 1)}` : nameOf(sequence, 0);
+    const summary = sequence.leadsFrom > 1 && sequence.labelled ? [html("bdi", {}, nameOf(sequence, 0)), " → ", nameOf(sequence, 1)] : nameOf(sequence, 0);
     const button = html("button", { title: sequence.id }, html("b", {}, sequence.id), html("small", {}, summary), badge(sequence));
     button.onclick = () => open(sequence, button);
     return button;
