@@ -1,6 +1,6 @@
 """One epoch on simulated data of WAH's size: ours, plain Lightning, and an example per prefix.
 
-All train the same LSTM of width 128 with Adam at batch size 32, and may use every core.
+All train the same LSTM of width 128 with Adam at batch size 32, on the same number of threads.
 """
 
 import logging
@@ -42,7 +42,8 @@ class Plain(LightningModule):
 
     def training_step(self, targets):
         inputs = pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)
-        return cross_entropy(self.network(inputs).flatten(0, 1), targets.flatten())
+        logits = self.network.head(self.network.read(inputs)[0])
+        return cross_entropy(logits.flatten(0, 1), targets.flatten())
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), RATE)
@@ -76,7 +77,8 @@ def with_lightning(module, examples, accelerator, epochs):
     return np.median(np.diff(module.moments))
 
 
-def measure(accelerator):
+def measure(accelerator, threads):
+    torch.set_num_threads(threads)
     corpus = load_corpus(WahSimConfig(n_train=3 * SEQUENCES, n_test1=900, n_test2=0))
     corpus = corpus.among(("put_fridge",))
     vocabulary = Vocabulary.of_training(corpus)
@@ -113,10 +115,10 @@ def measure(accelerator):
 def main():
     warnings.filterwarnings("ignore", module="pytorch_lightning")
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    on_gpu = measure("cuda") if torch.cuda.is_available() else ["not measured"] * 4
+    on_gpu = measure("cuda", 1) if torch.cuda.is_available() else ["not measured"] * 4
     print_table(
         ["Device", "Ours", "Plain Lightning", "Example per prefix", "Held-out loss, ours / plain"],
-        [["CPU", *measure("cpu")], ["GPU", *on_gpu]],
+        [*([f"CPU, threads={n}", *measure("cpu", n)] for n in (1, 2)), ["GPU", *on_gpu]],
     )
 
 

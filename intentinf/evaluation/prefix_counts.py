@@ -38,8 +38,8 @@ class PrefixCounts:
             yield self._matrix(chunk)
 
     def _grams_of(self, tokens: Ragged) -> np.ndarray:
-        """For each step, a number for its action and one for the pair that it ends."""
-        action, previous = tokens.values, tokens.lagged(1, fill=UNSEEN)
+        """For each step, a number for its action and one for its pair with the token before."""
+        action, previous = tokens.values, tokens.lagged(1, fill=self._n_actions)
         is_pair = (action != UNSEEN) & (previous != UNSEEN)
         pair = np.where(is_pair, (previous + 1) * self._n_actions + action, UNSEEN)
         return np.stack([action, pair], axis=1)

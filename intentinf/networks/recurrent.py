@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from intentinf.networks.interface import Network
@@ -37,6 +38,22 @@ class Recurrent(Network):
 
 class LSTM(Recurrent):
     cell = nn.LSTM
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        n_tokens, width = self.embedding.weight.shape
+        if not (self.training and tokens.is_cpu and n_tokens < width):
+            return super().forward(tokens)
+        # The same function for a quarter less arithmetic: with the embedding folded into the
+        # input weights, the recurrence reads one-hot rows, which are narrower.
+        from_input, *others = self.recurrence.parameters()
+        weights = [from_input @ self.embedding.weight.T, *others]
+        layers = self.recurrence.num_layers
+        zeros = torch.zeros(layers, len(tokens), width)
+        one_hot = torch.eye(n_tokens)[tokens]
+        summaries, *_ = torch.lstm(
+            one_hot, (zeros, zeros), weights, True, layers, 0, True, False, True
+        )
+        return self.head(self.hidden(self.dropout(summaries)))
 
 
 class GRU(Recurrent):

@@ -43,7 +43,7 @@ def find_threshold(held_out: HeldOut | None, prior: np.ndarray, error_rate: floa
         decided, _, chosen = first_decisions(probability, candidate)
         # A test on a few decisions would fail by chance and end the search. Which candidates are
         # skipped does not depend on who was right, so the bound stands.
-        if len(decided) < max(needed, len(labels) / 2):
+        if len(decided) < np.clip(len(labels) / 2, needed, 4 * needed):
             continue
         errors = np.count_nonzero(chosen != labels[decided])
         if bdtr(errors, len(decided), error_rate) > 1 - CONFIDENCE:

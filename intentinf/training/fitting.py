@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+import torch
+
 from intentinf.data.corpus import Corpus
 from intentinf.data.sources import Events, read_events
 from intentinf.errors import InputError
@@ -28,6 +30,7 @@ def fit(
     trainer: Options = None,
     calibration: Options = None,
     seed: int = 0,
+    threads: int = 1,
     **reading: Any,
 ) -> Model:
     """Train on every labelled sequence that the log does not mark for testing.
@@ -37,6 +40,7 @@ def fit(
         model: A built-in network's name, or your own subclass of `Network`.
         model_options, trainer, calibration: The keys of those config sections.
         seed: The same seed gives the same model as the command line.
+        threads: For torch. Networks this small gain little from more, and stall on busy cores.
         reading: The keys of `dataset=events`, such as `action_column`.
     """
     if not isinstance(model, str):
@@ -53,7 +57,12 @@ def fit(
     )
     recipe.check_network()
     corpus = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
-    return fit_corpus(corpus, recipe)
+    callers_threads = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        return fit_corpus(corpus, recipe)
+    finally:
+        torch.set_num_threads(callers_threads)
 
 
 def fit_corpus(corpus: Corpus, recipe: Recipe) -> Model:

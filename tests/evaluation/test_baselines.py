@@ -24,11 +24,12 @@ def test_features_are_scikit_learns_ngram_counts():
     test = Ragged.from_sequences([[-1], *(random.integers(-1, 6, size=n) for n in (300, 5))])
 
     def text(tokens):
-        return " ".join(f"t{token + 1}" for token in tokens)
+        return " ".join(["start", *(f"t{token + 1}" for token in tokens)])
 
     vectoriser = CountVectorizer(ngram_range=(1, 2)).fit(map(text, training))
     prefixes = [text(tokens[: k + 1]) for tokens in test for k in range(len(tokens))]
     expected = np.log1p(vectoriser.transform(prefixes).toarray())
+    expected[:, vectoriser.vocabulary_["start"]] = 0
     found = np.vstack([chunk.toarray() for chunk in PrefixCounts(training, 6).of_every_step(test)])
     # Equal inner products mean equal features, in whatever order the columns are.
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, rtol=1e-5)
