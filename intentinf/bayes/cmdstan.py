@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -84,8 +84,8 @@ def _fetch() -> None:
     shutil.rmtree(_prefix(), ignore_errors=True)
     try:
         # A thread of its own, since a notebook's thread already runs an event loop.
-        with TemporaryDirectory(dir=_prefix().parent) as downloads, ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, install(Path(downloads))).result()
+        with TemporaryDirectory(dir=_prefix().parent) as downloads, ThreadPool(1) as thread:
+            thread.apply(asyncio.run, [install(Path(downloads))])
     except Exception as error:  # rattler's errors share no base class.
         raise IntentinfError(
             f"Could not fetch CmdStan from conda-forge ({' '.join(str(error).split())}); "

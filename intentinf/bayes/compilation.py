@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -87,6 +88,8 @@ def _build(source: bytes, cmdstan: Path, executable: Path) -> None:
         environment["MAKE"] = str(own.with_name("make"))
         # Relative to CmdStan's folder, where make runs: make splits absolute paths at spaces.
         options = {"CXX": f"../{own.name}", "TBB_INC": "../../include"}
+        if platform.system() == "Darwin" and "SDKROOT" not in os.environ:
+            environment["SDKROOT"] = subprocess.getoutput("xcrun --show-sdk-path")
     # Nor can a target have a space in it, which the cache's path and $TMPDIR may have.
     with workspace("/tmp") as folder, patch.dict(os.environ, environment):
         (folder / "program.stan").write_bytes(source)

@@ -47,7 +47,7 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
 def load_evidence(path: Path) -> Evidence:
     """Read and check a file in the format of docs/evidence.md."""
     try:
-        with np.lib.npyio.NpzFile(Path(path), allow_pickle=False) as file:
+        with Path(path).open("rb") as handle, np.lib.npyio.NpzFile(handle) as file:
             arrays = dict(file)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error

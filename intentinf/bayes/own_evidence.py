@@ -13,6 +13,7 @@ from intentinf.errors import InputError
 
 # Wide enough for the rounding of a bfloat16 softmax.
 SUM_TOLERANCE = 0.03
+NAN_FOUND = "the evidence is NaN; check the network's output."
 
 
 def evidence_from_arrays(
@@ -52,7 +53,7 @@ def check_log_p(log_p: Ragged) -> None:
     if log_p.values.shape[1] < 2:
         raise InputError("The evidence has one intention; inference needs two or more.")
     largest = log_p.values.max(axis=1)
-    _refuse(log_p, np.isnan(largest), "the evidence is NaN; check the network's output.")
+    _refuse(log_p, np.isnan(largest), NAN_FOUND)
     _refuse(log_p, largest == np.inf, "the evidence is infinite; check the network's output.")
     _refuse(
         log_p,
@@ -121,13 +122,14 @@ def _check_distributions(output: np.ndarray, log: bool) -> None:
 
 def _logarithms(given: Ragged, log: bool) -> Ragged:
     values = given.values.astype(np.float64, copy=False)
+    _refuse(given, np.isnan(values.max(axis=1)), NAN_FOUND)
     if log:
-        above = (values > SUM_TOLERANCE).any(axis=1)
+        above = values.max(axis=1) > SUM_TOLERANCE
         _refuse(given, above, "a log-probability is above 0; are these logits or probabilities?")
         return given.like(values)
     _refuse(
         given,
-        ((values < 0) | (values > 1 + SUM_TOLERANCE)).any(axis=1),
+        (values.min(axis=1) < 0) | (values.max(axis=1) > 1 + SUM_TOLERANCE),
         "a probability lies outside 0 to 1. Apply softmax to logits; for log-probabilities pass "
         "log=True (in a file, name them log_p).",
     )

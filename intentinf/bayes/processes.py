@@ -1,4 +1,4 @@
-"""Stan and compiler processes that do not outlive an interrupted run."""
+"""Workers, compilers and Stan processes that do not outlive an interrupted run."""
 
 import os
 import shutil
@@ -6,11 +6,17 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import joblib
 import psutil
+from rich.console import Console
+from rich.progress import track
+
+from intentinf.errors import IntentinfError
 
 
 @contextmanager
@@ -46,7 +52,24 @@ def workspace(parent: str | None = None) -> Iterator[Path]:
         shutil.rmtree(folder)
 
 
-def end_with_parent(parent: int) -> None:
+def run_jobs(jobs: Sequence[Callable[[], None]], workers: int) -> None:
+    """Run them with a progress bar, in that many single-threaded workers or, for 1, here."""
+    console = Console(stderr=True)
+    quiet = not (console.is_terminal or console.is_jupyter) or len(jobs) == 1
+    tied = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
+    with unwinding_on_sigterm(), joblib.parallel_config("loky", inner_max_num_threads=1, **tied):
+        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+        done = parallel(joblib.delayed(job)() for job in jobs)
+        try:
+            for _ in track(done, "Posteriors", len(jobs), console=console, disable=quiet):
+                pass
+        except BrokenExecutor as error:
+            raise IntentinfError(
+                "A sampling process died (out of memory?); run the command again."
+            ) from error
+
+
+def _end_with_parent(parent: int) -> None:
     """Have this worker and its children end when the parent does, even by SIGKILL."""
 
     def watch() -> None:

@@ -79,7 +79,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def read_arrays(path: Path, names: Iterable[str]) -> dict[str, np.ndarray]:
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as handle, np.lib.npyio.NpzFile(handle) as file:
             return {name: file[name] for name in names}
     except (OSError, zipfile.BadZipFile) as error:
         raise IntentinfError(f"{path} is missing or damaged; run the command again.") from error

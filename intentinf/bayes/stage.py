@@ -2,21 +2,20 @@
 
 import hashlib
 import logging
-import os
 from dataclasses import asdict
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import joblib
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from intentinf.atomic import atomic
 from intentinf.bayes.compilation import compiled, stan_source
 from intentinf.bayes.config import InferenceConfig, SamplerConfig, StanConfig
+from intentinf.bayes.draws import worst_draws
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
 from intentinf.bayes.own_evidence import check_log_p
@@ -29,14 +28,11 @@ from intentinf.bayes.prefix_set import (
     relative_evidence,
 )
 from intentinf.bayes.prior import resolve_prior
-from intentinf.bayes.processes import end_with_parent, unwinding_on_sigterm
+from intentinf.bayes.processes import run_jobs
 from intentinf.bayes.shards import Plan, read_arrays, write_arrays
 from intentinf.data.prefixes import prefix_lengths
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError, IntentinfError
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +70,9 @@ def plan(
     prefixes, index = distinct_prefixes(p, n_observed)
     is_last = np.isin(np.arange(len(prefixes)), index[:, -1])
     shards, seconds = _implementation(sampler).divide(prefixes, sampler)
+    # The same settings can be cut otherwise by a GPU, or by another release.
+    identity["their division into shards"] = _digest(*shards, np.array([*map(len, shards)]))
+    _refuse_other_work(folder, identity)
     planned = Plan(folder, identity, prior.tolist(), len(prefixes), seconds)
     for number, members in enumerate(shards):
         part = prefixes.take(members)
@@ -104,31 +103,21 @@ def sample_pending(folder: Path) -> None:
     planned = Plan.read(folder.resolve())
     if not (pending := planned.pending):
         return
+    sampler = planned.sampler
     seconds = sum(planned.shard_seconds[index] for index in pending)
-    in_parallel = seconds > WORTH_WORKERS_SECONDS and _implementation(planned.sampler).uses_cores(
-        planned.sampler
-    )
-    workers = min(joblib.cpu_count(), len(pending)) if in_parallel else 1
+    workers = 1
+    if seconds > WORTH_WORKERS_SECONDS and _implementation(sampler).uses_cores(sampler):
+        workers = min(joblib.cpu_count(), len(pending))
     logger.info(
-        "Sampling %s distinct posteriors with %s: %s, about %s",
+        "Sampling %s distinct posteriors with sampler=%s%s: about %s on %s",
         f"{planned.n_posteriors:,}",
-        planned.sampler.name,
-        f"{len(pending)} of {planned.n_shards} shards on {workers} core{'s' * (workers > 1)}",
+        sampler.name,
+        f" ({len(pending)} of {planned.n_shards} shards left)" * (len(pending) < planned.n_shards),
         _duration(seconds / workers),
+        f"{workers} cores" if workers > 1 else "1 core",
     )
     executable = _executable(planned)
-    console = Console(stderr=True)
-    with (
-        unwinding_on_sigterm(),
-        joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=end_with_parent, initargs=(os.getpid(),)
-        ),
-    ):
-        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-        done = parallel(joblib.delayed(_sample)(planned, index, executable) for index in pending)
-        quiet = not (console.is_terminal or console.is_jupyter) or len(pending) == 1
-        for _ in track(done, "Posteriors", len(pending), console=console, disable=quiet):
-            pass
+    run_jobs([partial(_sample, planned, index, executable) for index in pending], workers)
 
 
 def merge(folder: Path) -> Posteriors:
@@ -157,7 +146,7 @@ def merge(folder: Path) -> Posteriors:
         planned.sampler.name,
         n_observed,
         **by_sequence,
-        draws=_worst_draws(planned, evidence, index[:, -1], by_sequence),
+        draws=worst_draws(planned, evidence, index[:, -1], by_sequence),
     )
 
 
@@ -188,34 +177,6 @@ def _sample(planned: Plan, index: int, executable: Path | None) -> None:
     else:
         estimates = _implementation(sampler).sample(prefixes, alpha, sampler, rng)
     write_arrays(planned.result(index), result | vars(estimates))
-
-
-def _worst_draws(
-    planned: Plan, evidence: Evidence, last: np.ndarray, estimates: dict[str, np.ndarray]
-) -> "xr.Dataset | None":
-    sampler = planned.sampler
-    if not isinstance(sampler, StanConfig) or not sampler.keep_draws:
-        return None
-    import xarray as xr
-
-    rhat, flagged = estimates["rhat"][:, -1].max(axis=1), estimates["flagged"][:, -1]
-    chosen = np.lexsort((-np.nan_to_num(rhat, nan=np.inf), ~flagged))[: sampler.keep_draws]
-    shape = (sampler.chains, sampler.draws, len(chosen), len(evidence.intentions))
-    share = np.empty(shape, np.float32)
-    for number in range(planned.n_shards):
-        drawn = read_arrays(planned.result(number), ["drawn"])["drawn"]
-        places, rows = np.nonzero(last[chosen, None] == drawn)
-        if len(rows):
-            draws = read_arrays(planned.result(number), ["draws"])["draws"]
-            share[:, :, places] = np.moveaxis(draws[rows], 0, 2)
-    coordinates = {
-        "chain": np.arange(sampler.chains),
-        "draw": np.arange(sampler.draws),
-        "sequence": evidence.sequences["sequence_id"].to_numpy(dtype=object)[chosen],
-        "intention": list(evidence.intentions),
-    }
-    attributes = {"fraction": planned.identity["fractions"][-1]}
-    return xr.Dataset({"share": (tuple(coordinates), share)}, coordinates, attributes)
 
 
 def _refuse_other_work(folder: Path, identity: dict[str, Any]) -> None:

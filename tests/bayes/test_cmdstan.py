@@ -45,6 +45,16 @@ def test_a_wrong_cmdstan_variable_is_refused(bare_home, monkeypatch):
         ensure_cmdstan()
 
 
+def test_a_failed_fetch_says_what_to_do_and_leaves_no_cmdstan(bare_home, monkeypatch):
+    async def offline(*_arguments, **_options):
+        raise OSError("no route\nto the channel")
+
+    monkeypatch.setattr("rattler.solve", offline)
+    with pytest.raises(IntentinfError, match=r"no route to the channel.*sampler=filter"):
+        ensure_cmdstan()
+    assert find_cmdstan() is None
+
+
 def test_a_compiled_program_is_reused():
     executable = compiled(stan_source(None))
     built = executable.stat().st_mtime_ns
