@@ -132,7 +132,7 @@ def test_other_encodings_must_be_named(word, encoding, read, refusal):
 
 def test_two_encodings_in_one_file_are_refused(refusal):
     raw = "sequence_id,action\n1,café\n".encode() + "1,café\n".encode("cp1252")
-    assert "cafÃ" in refusal(raw)
+    assert "neither UTF-8 nor Windows-1252" in refusal(raw)
 
 
 @pytest.mark.parametrize(
