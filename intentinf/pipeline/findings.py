@@ -81,8 +81,7 @@ def _from_training(variant: Variant, workspace: Workspace) -> Findings | None:
     with timed(timings, "calibration"):
         model, training = trained_model(whole, settings, folders)
     timings["training"] = sum(summary["seconds"] for summary in training.values())
-    if not (variant.folder / MODEL).exists():
-        model.save(variant.folder / MODEL)
+    model.save(variant.folder / MODEL)
 
     corpus = whole.among(variant.intentions)
     test = corpus.take(~corpus.is_training)

@@ -101,14 +101,17 @@ def _train(
     sweep = Workspace(settings.output_dir).wandb_sweep(settings)
     config = asdict(replace(settings, intention=intention or "all"))
     with training_run(sweep, variant or settings.title, intention, config) as run:
-        summary = train(corpus, settings.recipe, intention, folder, on_epoch=run.log)
+        try:
+            summary = train(corpus, settings.recipe, intention, folder, on_epoch=run.log)
+        except SystemExit as stop:  # This is how Lightning answers Ctrl-C and SIGTERM.
+            raise KeyboardInterrupt from stop
         run.summarise(summary)
-    loss = summary["val_loss"]
-    logger.info(
-        "%s: trained for %d epochs in %.1f s%s",
-        *(label, summary["epochs"], summary["seconds"]),
-        "" if loss is None else f", validation loss {loss:.3f}",
-    )
+    parts = [f"trained in {summary['seconds']:.1f} s"]
+    if summary["epochs"]:
+        parts.append(f"{summary['epochs']} epochs")
+    if summary["val_loss"] is not None:
+        parts.append(f"validation loss {summary['val_loss']:.3f}")
+    logger.info("%s: %s", label, ", ".join(parts))
     return summary
 
 

@@ -53,14 +53,9 @@ class Launch:
         return len(finished) == len(self.variants)
 
     def _plan_jobs(self, inputs: Inputs) -> None:
-        sweep, first = self.sweep, self.variants[0]
-        n_jobs = len(sweep.selectors(first.settings))
-        if sweep.multirun and sweep.selectors(first.settings) == ["each"]:
-            n_jobs = max(len(variant.intentions) for variant in self.variants)
-            sweep.run_a_job_per_intention(n_jobs)
-        n_jobs *= (
-            sweep.config.hydra.sweeper.get("n_jobs", 1) if sweep.search else len(self.variants)
-        )
+        sweep, sweeper = self.sweep, self.sweep.config.hydra.sweeper
+        n_jobs = sweep.arrange_jobs(max(len(variant.intentions) for variant in self.variants))
+        n_jobs *= sweeper.get("n_jobs", 1) if sweep.search else len(self.variants)
         at_once = resources.jobs_at_once(sweep.config.hydra.launcher, n_jobs)
 
         for corpus, digest in inputs.corpora.values():

@@ -66,7 +66,7 @@ def claim(folder: Path, identity: dict[str, Any]) -> None:
     record = read_json(folder / RECORD)
     identity = record.get("identity", {}) | identity
     write_json({**record, "format_version": FORMAT_VERSION, "identity": identity}, folder / RECORD)
-    for part in (folder, folder / "figures", folder / "tables"):
+    for part in (folder, folder / MODEL, folder / "figures", folder / "tables"):
         remove_drafts(part)
 
 

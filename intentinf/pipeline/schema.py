@@ -142,7 +142,8 @@ def _refuse_added_keys(node: DictConfig, prefix: str) -> None:
         return
     known = {entry.name for entry in fields(schema)}
     for key, child in node.items_ex(resolve=False):
+        full_key = prefix + str(key)
         if key not in known:
-            raise InputError(unknown_key(f"{prefix}{key}", schema))
+            raise InputError(unknown_key(full_key, schema))
         if isinstance(child, DictConfig):
-            _refuse_added_keys(child, f"{prefix}{key}.")
+            _refuse_added_keys(child, f"{full_key}.")

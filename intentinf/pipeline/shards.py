@@ -25,7 +25,7 @@ def sample_on_launcher(
     n_jobs = min(n_jobs, len(pending))
     if not n_jobs:
         return
-    logger.info("Sampling %d shards in %d jobs.", len(pending), n_jobs)
+    logger.info("Sampling on the launcher (shards: %d, jobs: %d).", len(pending), n_jobs)
     shares = [pending[job::n_jobs] for job in range(n_jobs)]
     launcher = Plugins.instance().instantiate_launcher(
         HydraContext(GlobalHydra.instance().config_loader(), Callbacks()),

@@ -57,9 +57,18 @@ class Sweep:
         """The values that `intention` takes within a variant."""
         return self.intentions or [settings.intention]
 
-    def run_a_job_per_intention(self, count: int) -> None:
-        """The sweeper reads the overrides after the callback, and the last of a key wins."""
-        self.config.hydra.overrides.task.append(f"intention=range(0,{count})")
+    def arrange_jobs(self, most_intentions: int) -> int:
+        """Spell out `each`, and finish one variant before the next. Returns the jobs of each.
+
+        The sweeper reads the overrides after the callback, and varies the last one fastest.
+        """
+        overrides, first = self.config.hydra.overrides, next(iter(self.variants.values()))[1]
+        others = [line for line in _raw(overrides.task) if not line.startswith("intention=")]
+        if self.multirun and self.selectors(first) == ["each"]:
+            overrides.task = [*others, f"intention=range(0,{most_intentions})"]
+            return most_intentions
+        overrides.task = others + [line for line in _raw(overrides.task) if line not in others]
+        return len(self.selectors(first))
 
     def _common(self, key: str) -> str:
         values = {getattr(settings, key) for _, settings in self.variants.values()}

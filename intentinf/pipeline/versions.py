@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import PackageNotFoundError, version
 
 LIBRARIES = (
-    *("intentinf", "torch", "pytorch-lightning", "arviz"),
+    *("intentinf", "torch", "pytorch-lightning", "cmdstanpy", "arviz"),
     *("numpy", "scipy", "pandas", "scikit-learn", "hydra-core", "wandb"),
 )
 NOT_INSTALLED = "not installed"
