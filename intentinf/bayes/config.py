@@ -71,7 +71,7 @@ class StanConfig:
 class FilterConfig:
     name: str = "filter"
     # The Monte Carlo error to stay under, in posterior standard deviations.
-    tolerance: float = 0.0125
+    tolerance: float = 0.015
     # The most count vectors to enumerate; longer prefixes get particles.
     exact_budget: int = 4096
     max_particles: int = 131_072

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 
+@lru_cache
 def horizon(n_intentions: int, budget: int) -> int:
     """The most steps whose count vectors fit the budget."""
     steps = 0

@@ -26,13 +26,13 @@ from intentinf.errors import InputError
 
 # Particles at the first try.
 FIRST_FILTERED = 512
-FIRST_WEIGHED = 4096
+FIRST_WEIGHED = 2048
 # Beyond these a posterior is smooth enough for importance sampling, which is then the cheaper.
 LONG_STEPS_PER_INTENTION = 2
 SMOOTH_ALPHA = 0.25
 FLAG_ABOVE = 2  # times the tolerance
 # Numbers in a working array: on a CPU it should stay in cache, on a GPU fill the device.
-CHUNK = {"cpu": 2**17, "cuda": 2**27}
+CHUNK = {"cpu": 2**17, "cuda": 2**25}
 SHARD_SECONDS = {"cpu": 0.5, "cuda": 20.0}
 
 
@@ -58,7 +58,7 @@ def share_of(log_p: np.ndarray, alpha: float) -> Share:
 def divide(prefixes: PrefixSet, config: FilterConfig) -> tuple[list[np.ndarray], list[float]]:
     """The prefixes of each shard, and about how long it takes. A sequence stays in one shard."""
     n, steps = prefixes.n_intentions, prefixes.n_observed
-    seconds = np.where(_is_exact(prefixes, config), 3e-6 * n, 3e-5 * n + 3e-6 * steps)
+    seconds = np.where(_is_exact(prefixes, config), 3e-6 * n, 3e-5 * n + 2e-6 * steps)
     begins = np.diff(prefixes.owners, prepend=-1) != 0
     before = np.maximum.accumulate((np.cumsum(seconds) - seconds) * begins)
     cuts = np.flatnonzero(np.diff(before // SHARD_SECONDS[_device(config).type])) + 1
@@ -125,7 +125,10 @@ class _Run:
             np.maximum.at(by_team, teams[members], needs)
             particles = int(by_team[teams[members]].min())
             now = by_team[teams[members]] == particles
-            excess = (method(members[now], particles) / self.config.tolerance) ** 2
+            errors = method(members[now], particles)
+            # No more, if even the most particles would not beat what another method has found.
+            can_win = errors * np.sqrt(particles / most) <= self.error[members[now]]
+            excess = np.where(can_win, errors / self.config.tolerance, 1) ** 2
             # The error falls as the root of the particles, but a large estimate is a rough one.
             needs[now] = np.minimum(particles * 2 ** np.ceil(np.log2(excess.clip(1, 32))), most)
             again = ~now | (needs > particles)

@@ -92,7 +92,7 @@ def _propose(p: torch.Tensor, alpha: float, power: float) -> Proposal:
 
 @lru_cache(maxsize=16)
 def _sobol(n: int, size: int, device: torch.device) -> torch.Tensor:
-    points = torch.quasirandom.SobolEngine(n, scramble=True, seed=0).draw(size)
+    points = torch.quasirandom.SobolEngine(n, scramble=True, seed=0).draw(size, dtype=torch.float32)
     return points.T[:, None].contiguous().to(device)
 
 

@@ -21,7 +21,7 @@ def divide(prefixes: PrefixSet, config: StanConfig) -> tuple[list[np.ndarray], l
     """The prefixes of each shard, and about how long it takes."""
     iterations = config.chains * (config.warmup + config.draws)
     n = prefixes.n_intentions
-    seconds = iterations * 1e-7 * (8 * n + (0.8 + 0.1 * n) * prefixes.n_observed)
+    seconds = iterations * 1e-7 * (11 * n + (0.8 + 0.1 * n) * prefixes.n_observed)
     fits = _fits(np.argsort(prefixes.n_observed, kind="stable"), n)
     shards: list[np.ndarray] = []
     for members in fits:
