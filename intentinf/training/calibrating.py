@@ -13,7 +13,7 @@ from intentinf.recognition.reading import Reading
 
 # Gaussian priors, as precisions against a loss in which each sequence counts once. On a few
 # sequences they keep the calibration near its centre: sources averaged, repeats discounted.
-_BY_SOURCE, _BY_ACTION, _TEMPERATURE, _TAIL = 2.0, 3.0, 8.0, 2.0
+_PRECISION, _ACTION_PRECISION = 2.0, 3.0
 _CENTRE_REPETITION, _CENTRE_TAIL = -0.5, np.log(0.2)
 _FURTHEST = 5.0
 
@@ -78,11 +78,8 @@ def _free(centre: Calibration, without: Collection[str]) -> Calibration:
 
 
 def _penalty(shift: Calibration) -> Tensor:
-    # Sources move together more freely than apart: each has a part in common, and one of its own.
-    in_common = shift.by_source.sum(1).square().sum() / (len(SOURCES) + 1)
-    return 0.5 * (
-        _BY_SOURCE * (shift.by_source.square().sum() - in_common)
-        + _BY_ACTION * shift.by_action.square().sum()
-        + _TEMPERATURE * shift.temperature.square()
-        + _TAIL * shift.tail.square()
-    )
+    # Sources move together more freely than apart, as if each had a part in common and its own.
+    # Not so by position, where a common trend would only repeat the temperature.
+    in_common = shift.by_source[:2].sum(1).square().sum() / (len(SOURCES) + 1)
+    squares = shift.by_source.square().sum() - in_common + shift.temperature**2 + shift.tail**2
+    return 0.5 * (_PRECISION * squares + _ACTION_PRECISION * shift.by_action.square().sum())
