@@ -59,4 +59,4 @@ def infer(
     with TemporaryDirectory(prefix="intentinf-") as folder:
         stage.plan(evidence, inference, sampler, seed, Path(folder))
         stage.sample_pending(Path(folder))
-        return stage.merge(Path(folder))
+        return stage.merge(Path(folder), evidence)

@@ -121,6 +121,7 @@ def _check_distributions(output: np.ndarray, log: bool) -> None:
 
 
 def _logarithms(given: Ragged, log: bool) -> Ragged:
+    """Overwrites `given`, which is our own copy."""
     values = given.values.astype(np.float64, copy=False)
     _refuse(given, np.isnan(values.max(axis=1)), NAN_FOUND)
     if log:
@@ -134,7 +135,7 @@ def _logarithms(given: Ragged, log: bool) -> Ragged:
         "log=True (in a file, name them log_p).",
     )
     with np.errstate(divide="ignore"):
-        return given.like(np.log(values))
+        return given.like(np.log(values, out=values))
 
 
 def _intention_names(intentions: Sequence[str] | None, count: int) -> tuple[str, ...]:

@@ -78,14 +78,18 @@ def relative_evidence(log_p: np.ndarray) -> np.ndarray:
 
 def distinct_prefixes(p: Ragged, n_observed: np.ndarray) -> tuple[PrefixSet, np.ndarray]:
     """Each different prefix once, by length of sequence, and where each of `n_observed` went."""
-    places: dict[bytes, int] = {}
-    index = np.empty_like(n_observed)
     order = np.argsort(p.lengths, kind="stable")
+    digests = bytearray()
     for sequence in order:
         rows, digest = p[sequence], hashlib.blake2b(digest_size=16)
-        for column, (start, end) in enumerate(pairwise([0, *n_observed[sequence].tolist()])):
+        for start, end in pairwise([0, *n_observed[sequence].tolist()]):
             digest.update(rows[start:end].tobytes())
-            index[sequence, column] = places.setdefault(digest.digest(), len(places))
-    _, first = np.unique(index[order], return_index=True)
-    owners, columns = order[first // index.shape[1]], first % index.shape[1]
+            digests += digest.digest()
+    _, first, same = np.unique(
+        np.frombuffer(digests, "S16"), return_index=True, return_inverse=True
+    )
+    distinct = np.sort(first)
+    index = np.empty_like(n_observed)
+    index[order] = np.searchsorted(distinct, first)[same].reshape(n_observed.shape)
+    owners, columns = order[distinct // index.shape[1]], distinct % index.shape[1]
     return PrefixSet(p, owners, n_observed[owners, columns]), index

@@ -22,7 +22,6 @@ from intentinf.bayes.own_evidence import check_log_p
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.prefix_set import (
     ESTIMATE_NAMES,
-    Estimates,
     PrefixSet,
     distinct_prefixes,
     relative_evidence,
@@ -120,22 +119,23 @@ def sample_pending(folder: Path) -> None:
     run_jobs([partial(_sample, planned, index, executable) for index in pending], workers)
 
 
-def merge(folder: Path) -> Posteriors:
-    """Gather the shards."""
+def merge(folder: Path, evidence: Evidence | None = None) -> Posteriors:
+    """Gather the shards. Passing the planned evidence saves reading a second copy."""
     planned = Plan.read(folder)
     if pending := planned.pending:
         raise IntentinfError(
             f"{len(pending)} of {planned.n_shards} shards in {folder} are not sampled yet; "
             "run the command again to finish them."
         )
-    evidence = load_evidence(folder / "evidence.npz")
+    evidence = evidence or load_evidence(folder / "evidence.npz")
     index, n_observed = read_arrays(folder / "index.npz", ["index", "n_observed"]).values()
-    estimates = vars(Estimates.blank(planned.n_posteriors, len(evidence.intentions)))
-    for number in range(planned.n_shards):
-        result = read_arrays(planned.result(number), ["members", *ESTIMATE_NAMES])
-        for name in ESTIMATE_NAMES:
-            estimates[name][result["members"]] = result[name]
-    by_sequence = {name: estimates.pop(name)[index] for name in ESTIMATE_NAMES}
+    rows = np.argsort(_gather(planned, "members"))[index]
+    by_sequence = {}
+    for name in ESTIMATE_NAMES:
+        values = _gather(planned, name)
+        # Without chains the diagnostics are all NaN, which need take no memory.
+        blank = np.broadcast_to(np.nan, rows.shape + values.shape[1:])
+        by_sequence[name] = blank if np.isnan(values).all() else values[rows]
     if flagged := by_sequence["flagged"].sum():
         logger.warning("%d posteriors still fail the sampler's checks and are flagged", flagged)
     return Posteriors(
@@ -148,6 +148,11 @@ def merge(folder: Path) -> Posteriors:
         **by_sequence,
         draws=worst_draws(planned, evidence, index[:, -1], by_sequence),
     )
+
+
+def _gather(planned: Plan, name: str) -> np.ndarray:
+    results = map(planned.result, range(planned.n_shards))
+    return np.concatenate([read_arrays(result, [name])[name] for result in results])
 
 
 def _implementation(sampler: SamplerConfig) -> ModuleType:
