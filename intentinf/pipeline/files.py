@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from intentinf.atomic import DRAFT_PREFIX, atomic
 from intentinf.errors import InputError
 
 FORMAT_VERSION = 1
+NETWORK_CODE = "the network's code"
 
 
 def fingerprint(*parts: Any) -> str:
@@ -19,6 +22,11 @@ def fingerprint(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def module_digest(name: str) -> str:
+    return file_digest(Path(str(import_module(name).__file__)))
 
 
 def write_json(content: Any, path: Path) -> None:

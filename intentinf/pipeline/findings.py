@@ -133,7 +133,13 @@ def _from_saved_model(variant: Variant, workspace: Workspace) -> Findings:
     timings: dict[str, float] = {}
     with timed(timings, "evidence"):
         evidence = variant.model.evidence(variant.corpus)
-    return Findings(evidence, timings=timings)
+    findings = Findings(evidence, timings=timings)
+    if n_training := variant.corpus.is_training.sum():
+        findings.notes.append(
+            f"The data set marks {n_training:,} of these sequences as training data; "
+            "if the model learnt from them, the scores flatter it."
+        )
+    return findings
 
 
 def _from_earlier_run(variant: Variant, workspace: Workspace) -> Findings:

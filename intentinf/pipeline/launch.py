@@ -42,13 +42,13 @@ class Launch:
 
     def finish(self) -> bool:
         """Conclude each variant that can be, whatever befalls the others. True if all could."""
+        from intentinf.reporting.wandb_runs import print_sync_hint
+
         if self.sweep.search:
             self.variants = [self._best_trial()]
         finished = [variant for variant in self.variants if self._try_to_conclude(variant)]
         if len(self.variants) > 1:
             self._compare(finished)
-        from intentinf.reporting.wandb_runs import print_sync_hint
-
         print_sync_hint(self.workspace.output_dir)
         return len(finished) == len(self.variants)
 

@@ -11,7 +11,13 @@ import numpy as np
 from intentinf.atomic import atomic
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
-from intentinf.pipeline.files import FORMAT_VERSION, read_json, remove_drafts, write_json
+from intentinf.pipeline.files import (
+    FORMAT_VERSION,
+    NETWORK_CODE,
+    read_json,
+    remove_drafts,
+    write_json,
+)
 
 POSTERIORS = "posteriors.csv"
 METRICS = "metrics.json"
@@ -31,9 +37,9 @@ MOST_DIFFERENCES = 5
 
 def check_free(folder: Path, identity: dict[str, Any]) -> None:
     """Refuse a folder that holds anything but this very run."""
-    record = read_json(folder / RECORD)
+    record, found = read_json(folder / RECORD), _content_of(folder)
     if not record:
-        if found := [name for name in CONTENT if (folder / name).exists()]:
+        if found:
             raise InputError(
                 f"{folder} already holds {found[0]}, which is not this run's; use a new output_dir."
             )
@@ -41,6 +47,8 @@ def check_free(folder: Path, identity: dict[str, Any]) -> None:
     check_version(record, folder)
     # Through JSON, where a tuple is a list. A section that one side lacks is not yet decided.
     now, before = json.loads(json.dumps(identity)), record["identity"]
+    if not found:
+        before.pop(NETWORK_CODE, None)  # Mending a class that failed trains all its jobs anew.
     differences = [
         difference
         for section in now
@@ -71,7 +79,7 @@ def claim(folder: Path, identity: dict[str, Any]) -> None:
 
 
 def mark_complete(folder: Path, config: dict[str, Any], versions: dict[str, str]) -> None:
-    files = [name for name in CONTENT if (folder / name).exists()]
+    files = _content_of(folder)
     record = read_json(folder / RECORD) | {"config": config, "versions": versions, "files": files}
     write_json(record, folder / RECORD)
 
@@ -101,6 +109,10 @@ def load_baselines(path: Path, steps: Ragged) -> dict[str, Ragged]:
     if any(ragged.values.shape != steps.values.shape for ragged in baselines.values()):
         raise InputError(f"{path} belongs to other evidence; delete it, or set baselines=false.")
     return baselines
+
+
+def _content_of(folder: Path) -> list[str]:
+    return [name for name in CONTENT if (folder / name).exists()]
 
 
 def _differences(key: str, before: Any, now: Any) -> Iterator[str]:

@@ -13,6 +13,7 @@ from intentinf.bayes.config import SAMPLERS, InferenceConfig
 from intentinf.data.config import DATASETS
 from intentinf.errors import InputError
 from intentinf.networks.config import NETWORKS
+from intentinf.pipeline.files import NETWORK_CODE, module_digest
 from intentinf.recognition.config import CalibrationConfig, TrackerConfig
 from intentinf.reporting.config import ReportConfig, WandbConfig
 from intentinf.training.config import Recipe, TrainerConfig
@@ -98,6 +99,8 @@ class Settings:
         """The keys that decide what is learnt from a corpus."""
         keys = asdict(self.recipe)
         del keys["trainer"]["enable_progress_bar"], keys["trainer"]["checkpoint_seconds"]
+        if self.has_own_network:
+            keys[NETWORK_CODE] = module_digest(keys["model"]["_target_"].rpartition(".")[0])
         if self.task == "cross_validate":
             keys |= {"user_folds": self.user_folds, "baselines": self.baselines}
         return keys

@@ -77,11 +77,11 @@ class Inputs:
         settings = variant.settings
         corpus = self._read(variant, settings, for_training=True)
         variant.intentions = select_all(selectors, corpus.intentions)
-        variant.identity |= settings.learning
         if settings.recipe.shared and variant.intentions != corpus.intentions:
             raise InputError("model=shared is one network for all intentions; use intention=all.")
         if settings.has_own_network:
             settings.recipe.check_network()
+        variant.identity |= settings.learning
         return corpus.sequences
 
     def _take_model(self, variant: Variant) -> pd.DataFrame:

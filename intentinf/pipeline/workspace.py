@@ -45,7 +45,11 @@ class Workspace:
 
     def lock(self) -> FileLock:
         """Held while the result lives. The system frees it if the process is killed."""
+        mark = self.folder / ".intentinf"
+        if any(self.folder.glob("*")) and not mark.exists():
+            raise IntentinfError(f"{self.folder} is not this program's; use a new output_dir.")
         self.folder.mkdir(parents=True, exist_ok=True)
+        mark.touch()
         lock = FileLock(self.folder / "lock")
         try:
             lock.acquire(blocking=False)

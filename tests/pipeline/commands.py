@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from joblib.externals.loky import get_reusable_executor
+
 ROOT = Path(__file__).resolve().parents[2]
 RUN = ROOT / "run.py"
 PATIENCE = 600
@@ -124,4 +126,8 @@ def _run(arguments, cwd, env, streams, prelude):
     sys.stdin = open(0, encoding="utf-8")  # noqa: SIM115
     sys.argv, sys.orig_argv = [str(RUN), *arguments], [sys.executable, str(RUN), *arguments]
     exec(prelude, {})
-    runpy.run_path(str(RUN), run_name="__main__")
+    try:
+        runpy.run_path(str(RUN), run_name="__main__")
+    finally:
+        # An interpreter does this at exit; a forked one would wait for idle workers to time out.
+        get_reusable_executor(reuse=True).shutdown()

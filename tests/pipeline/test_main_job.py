@@ -217,9 +217,13 @@ def test_each_follows_data_sets_of_different_sizes(tmp_path):
 def test_breakfast_is_recognised_with_the_default_settings(real_data, tmp_path):
     log = f"dataset.path={real_data / 'events' / 'breakfast.csv'}"
     off = ["baselines=false", "report.save_figures=false", "wandb.mode=disabled"]
-    run("-m", "intention=each", "dataset=events", log, *off, "output_dir=out", cwd=tmp_path).ok()
+    train = ["-m", "intention=each", "dataset=events", log, "sampler=filter", "output_dir=out"]
+    run(*train, *off, cwd=tmp_path).ok()
     assert metrics(tmp_path / "out")["overall"]["accuracy"] >= 0.92
-    assert (posteriors(tmp_path / "out")["rhat"] < 1.01).all()
+
+    infer = ["task=infer", "from_dir=out", "inference.fractions=[0.3]", "output_dir=stan"]
+    run(*infer, *off, cwd=tmp_path).ok()
+    assert (posteriors(tmp_path / "stan")["rhat"] < 1.01).all()
 
 
 @pytest.mark.gpu

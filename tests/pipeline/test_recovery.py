@@ -113,10 +113,25 @@ def test_a_finished_folder_is_left_as_it_is_and_refuses_other_work(reference, tm
     run(*SWEEP, cwd=tmp_path).refused("has format 2")
 
 
-def test_a_file_of_the_users_own_is_not_overwritten(tmp_path):
-    (tmp_path / "report.html").write_text("mine")
-    run(*TINY, "output_dir=.", cwd=tmp_path).refused("already holds report.html")
-    assert (tmp_path / "report.html").read_text() == "mine"
+@pytest.mark.parametrize("name", ["report.html", "work/plan.json"])
+def test_a_file_of_the_users_own_is_not_overwritten(name, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / name).write_text("mine")
+    run(*TINY, "output_dir=.", cwd=tmp_path).refused(name.split("/")[0], "new output_dir")
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_networks_of_an_edited_class_are_never_mixed_with_the_old(project):
+    def edit():
+        with (project / "my_nets.py").open("a") as source:
+            source.write("# edited\n")
+
+    own = ["--config-dir", "my conf", "model=mine", *SWEEP]
+    kill_and_check(*own, cwd=project, at=("manifest.json", 2))
+    edit()
+    assert len(run(*own, cwd=project).ok().trained) == 3
+    edit()
+    run(*own, cwd=project).refused("the network's code has changed")
 
 
 def test_a_second_writer_is_refused(tmp_path):
