@@ -28,10 +28,10 @@ test: setup
 	$(BIN)/lint-imports --no-logo
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
-# The paper's recipes with fewer epochs, so that both take minutes.
+# The paper's recipes. WAH's 2,000 epochs are cut to 30, so that both take minutes.
 paper: setup
 	$(BIN)/python run.py -m intention=each experiment=paper_wah trainer.max_epochs=30 hydra/launcher=parallel
-	$(BIN)/python run.py -m intention=each experiment=paper_keyboard_mouse trainer.max_epochs=15 hydra/launcher=parallel
+	$(BIN)/python run.py -m intention=each experiment=paper_keyboard_mouse hydra/launcher=parallel
 
 bench: setup
 	$(INSTALL) --editable ".[bench]"
