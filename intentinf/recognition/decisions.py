@@ -21,7 +21,7 @@ class Threshold(NamedTuple):
 def find_threshold(held_out: HeldOut | None, prior: np.ndarray, error_rate: float) -> Threshold:
     """The lowest threshold at which a sequence's first decision is provably right often enough.
 
-    Candidates get an exact binomial test each, from the strictest down until one fails. Testing
+    Candidates get an exact binomial test each, from a strict one down until one fails. Testing
     in a fixed order keeps the confidence without a correction (Angelopoulos et al. 2021, "Learn
     then Test").
     """
@@ -39,16 +39,19 @@ def find_threshold(held_out: HeldOut | None, prior: np.ndarray, error_rate: floa
         f"No threshold is shown to keep first decisions within an error rate of {error_rate:g} on "
         f"the model's {len(possible)} held-out sequences; train on more, or allow a higher rate.",
     )
-    for candidate in _CANDIDATES:
-        decided, _, chosen = first_decisions(probability, candidate)
-        # A test on a few decisions would fail by chance and end the search. Which candidates are
-        # skipped does not depend on who was right, so the bound stands.
-        if len(decided) < np.clip(len(labels) / 2, needed, 4 * needed):
-            continue
-        errors = np.count_nonzero(chosen != labels[decided])
-        if bdtr(errors, len(decided), error_rate) > 1 - CONFIDENCE:
+    n_decided, n_wrong, promise = np.zeros((3, len(_CANDIDATES)))
+    for index, candidate in enumerate(_CANDIDATES):
+        decided, seen, chosen = first_decisions(probability, candidate)
+        n_decided[index], n_wrong[index] = len(decided), (chosen != labels[decided]).sum()
+        if len(decided) >= needed:
+            claimed = probability.values[probability.offsets[decided] + seen - 1, chosen].mean()
+            promise[index] = (claimed - 1 + error_rate) * math.sqrt(len(decided))
+    # A test on a few decisions would fail by chance and end the search, so it begins where the
+    # model's own probabilities first promise nearly the clearest pass. That looks at no label.
+    for index in range(np.argmax(promise >= 0.75 * promise.max()), len(_CANDIDATES)):
+        if bdtr(n_wrong[index], int(n_decided[index]), error_rate) > 1 - CONFIDENCE:
             break
-        found = Threshold(float(candidate))
+        found = Threshold(float(_CANDIDATES[index]))
     return found
 
 
