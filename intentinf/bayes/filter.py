@@ -24,9 +24,9 @@ from intentinf.bayes.prefix_set import Estimates, PrefixSet, relative_evidence
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 
-# Particles at the first try.
+# Particles at the first try. With fewer weighed ones, a 5% quantile is no surer than Stan's.
 FIRST_FILTERED = 512
-FIRST_WEIGHED = 2048
+FIRST_WEIGHED = 4096
 # Beyond these a posterior is smooth enough for importance sampling, which is then the cheaper.
 LONG_STEPS_PER_INTENTION = 2
 SMOOTH_ALPHA = 0.25

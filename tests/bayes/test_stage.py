@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from intentinf.bayes.prefix_set import ESTIMATE_NAMES
 from tests.bayes.exact import random_evidence
 
 QUICK = StanConfig(warmup=100, draws=100, retries=0, min_ess=0, max_rhat=2.0)
+NEEDS_WORKERS = pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core starts no workers")
 HALVES = InferenceConfig([0.5, 1.0])
 
 
@@ -151,6 +153,7 @@ def next_stan(run):
         ("sample_shard(f, 0)", signal.SIGTERM),
         ("sample_pending(f)", signal.SIGINT),
         ("sample_pending(f)", signal.SIGTERM),
+        pytest.param("sample_pending(f)", signal.SIGKILL, marks=NEEDS_WORKERS),
     ],
 )
 def test_an_interruption_leaves_no_stan_process(slow_run, tmp_path, call, number):
