@@ -17,10 +17,10 @@ _GARBLED = re.compile(r"[ÂÃ][\xa1-\xbf]|[^\x00-\x7f]{4}|[a-z][³¹¿ŠŽÆÃÐ
 def to_utf8(raw: bytes, encoding: str | None, source: object) -> bytes:
     """In the encoding named; else by the byte-order mark, as UTF-8, or as Windows-1252."""
     try:
-        given = raw.decode(encoding).removeprefix("\ufeff") if encoding else raw
+        raw = raw.decode(encoding).encode() if encoding else raw
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{source} cannot be read as {encoding} ({error}); {_FIX}.") from error
-    decoded = UnicodeDammit(given, user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
