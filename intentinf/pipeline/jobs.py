@@ -101,10 +101,7 @@ def _train(
     sweep = Workspace(settings.output_dir).wandb_sweep(settings)
     config = asdict(replace(settings, intention=intention or "all"))
     with training_run(sweep, variant or settings.title, intention, config) as run:
-        try:
-            summary = train(corpus, settings.recipe, intention, folder, on_epoch=run.log)
-        except SystemExit as stop:  # This is how Lightning answers Ctrl-C and SIGTERM.
-            raise KeyboardInterrupt from stop
+        summary = train(corpus, settings.recipe, intention, folder, on_epoch=run.log)
         run.summarise(summary)
     parts = [f"trained in {summary['seconds']:.1f} s"]
     if summary["epochs"]:

@@ -1,6 +1,7 @@
 """One training job: the networks of one intention, or the network that all share."""
 
 import logging
+import signal
 import time
 import warnings
 import zipfile
@@ -102,9 +103,13 @@ def _descend(
             )
         except MisconfigurationException as error:
             raise InputError(f"{error} Set trainer.accelerator=auto.") from error
-        trainer.fit(
-            module, datamodule=module.examples, ckpt_path=_intact(checkpoint), weights_only=True
-        )
+        resumed, handler = _intact(checkpoint), signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(module, datamodule=module.examples, ckpt_path=resumed, weights_only=True)
+        except SystemExit as stop:
+            # Lightning answers Ctrl-C by ignoring any further one and exiting, even in a notebook.
+            signal.signal(signal.SIGINT, handler)
+            raise KeyboardInterrupt from stop
     return best.curve, trainer.strategy.root_device.type
 
 

@@ -1,3 +1,4 @@
+import signal
 from collections import Counter
 from dataclasses import asdict, replace
 
@@ -66,6 +67,13 @@ def test_an_interrupted_job_ends_as_an_unbroken_one(tmp_path, damage, caplog):
     assert ("damaged" if damage else "Going on") in caplog.text
     assert resumed["curve"] == unbroken["curve"]
     assert (tmp_path / WEIGHTS).read_bytes() == (tmp_path / "unbroken" / WEIGHTS).read_bytes()
+
+
+def test_ctrl_c_reaches_the_caller_and_works_again_afterwards(tmp_path):
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        train(CORPUS, recipe(), "tea", tmp_path, lambda _: signal.raise_signal(signal.SIGINT))
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_diverging_loss_fails_and_leaves_no_weights(tmp_path):
