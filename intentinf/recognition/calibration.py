@@ -3,7 +3,7 @@
 The plain product treats every step as fresh and every model as right. Here a step's evidence has
 a weight, and the sum a temperature:
 
-    sum_i = Σ_k Σ_source exp(a_source + b_source·log(1 + repeats) + c_source·log k + d_action)·e
+    sum_i = Σ_k Σ_source exp(a_source + b_source·log(1 + repeats) + d_action)·e
     tempered = log_softmax(sum · k^t)
     log likelihood = −log(1 − s·tempered) / s      (a heavy tail; the identity as s → 0)
 """
@@ -43,7 +43,7 @@ class Steps(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    by_source: Tensor  # (a, b, c) × SOURCES
+    by_source: Tensor  # (a, b) × SOURCES
     by_action: Tensor  # d
     temperature: Tensor  # t
     tail: Tensor  # log s
@@ -52,7 +52,7 @@ class Calibration(NamedTuple):
     @classmethod
     def plain(cls, n_actions: int) -> Self:
         """The product of the networks' evidence, as it is."""
-        by_source = np.zeros((3, len(SOURCES)))
+        by_source = np.zeros((2, len(SOURCES)))
         by_source[0] = np.where(np.arange(len(SOURCES)) == NETWORK, 0, OFF)
         values = (by_source, np.zeros(n_actions), 0, OFF, 1)
         return cls(*(torch.tensor(value, dtype=torch.float64) for value in values))
@@ -62,19 +62,14 @@ class Calibration(NamedTuple):
         return reading.tokens.like(self.of_steps(Steps.of(reading)).numpy())
 
     def of_steps(self, steps: Steps) -> Tensor:
-        weighed = self.weigh(steps.evidence, steps.actions, steps.repeats, steps.seen)
+        weighed = self.weigh(steps.evidence, steps.actions, steps.repeats)
         running = weighed.cumsum(0)
         return self.conclude(running - (running - weighed)[steps.first], steps.seen)
 
-    def weigh(self, evidence: Tensor, actions: Tensor, repeats: Tensor, seen: Tensor) -> Tensor:
+    def weigh(self, evidence: Tensor, actions: Tensor, repeats: Tensor) -> Tensor:
         """Steps × intentions: what each step adds to the sums."""
-        base, by_repetition, by_position = self.by_source
-        log_weights = (
-            base
-            + by_repetition * self._log(repeats + 1)
-            + by_position * self._log(seen)
-            + self.by_action[actions, None]
-        )
+        base, by_repetition = self.by_source
+        log_weights = base + by_repetition * self._log(repeats + 1) + self.by_action[actions, None]
         return (log_weights.exp()[:, :, None] * evidence).sum(1)
 
     def conclude(self, sums: Tensor, seen: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ class Segment:
             np.array([[token], [self._repeats[token]], [self._n_known]])
         )
         calibration = self._parts.calibration
-        weighed = calibration.weigh(torch.from_numpy(evidence), action, repeats, seen).numpy()[0]
+        weighed = calibration.weigh(torch.from_numpy(evidence), action, repeats).numpy()[0]
         self._repeats[token] += 1
         self._by_action[token] += weighed
         self._sums += weighed

@@ -69,7 +69,6 @@ def _free(centre: Calibration, without: Collection[str]) -> Calibration:
     free.horizon.zero_()
     for ingredient, numbers in {
         "repetition": free.by_source[1],
-        "position": free.by_source[2],
         "action": free.by_action,
         "length": free.temperature,
     }.items():
@@ -79,7 +78,6 @@ def _free(centre: Calibration, without: Collection[str]) -> Calibration:
 
 def _penalty(shift: Calibration) -> Tensor:
     # Sources move together more freely than apart, as if each had a part in common and its own.
-    # Not so by position, where a common trend would only repeat the temperature.
-    in_common = shift.by_source[:2].sum(1).square().sum() / (len(SOURCES) + 1)
+    in_common = shift.by_source.sum(1).square().sum() / (len(SOURCES) + 1)
     squares = shift.by_source.square().sum() - in_common + shift.temperature**2 + shift.tail**2
     return 0.5 * (_PRECISION * squares + _ACTION_PRECISION * shift.by_action.square().sum())

@@ -40,8 +40,8 @@ def test_likelihoods_follow_the_formula(seed):
     tokens = random_tokens(random, lowest=-1)
     evidence = -random.exponential(size=(len(tokens.values), 3, N))
     evidence[tokens.values == -1] = 0
-    (a, b, c), d, t, s = random.normal(size=(3, 3)), random.normal(size=M), -0.3, 0.2
-    numbers = (np.array([a, b, c]), d, t, np.log(s), 6)
+    (a, b), d, t, s = random.normal(size=(2, 3)), random.normal(size=M), -0.3, 0.2
+    numbers = (np.array([a, b]), d, t, np.log(s), 6)
     calibration = Calibration(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
     found = calibration.log_likelihood(Reading(tokens, evidence))
 
@@ -50,7 +50,7 @@ def test_likelihoods_follow_the_formula(seed):
         for action, row, likelihood in zip(sequence, rows, likelihoods, strict=True):
             known += [action] if action >= 0 else []
             k, times = np.clip([len(known), known.count(action)], 1, 6)
-            sums += (np.exp(a + d[action]) * times**b * k**c) @ row
+            sums += (np.exp(a + d[action]) * times**b) @ row
             np.testing.assert_allclose(
                 likelihood, -np.log(1 - s * log_softmax(sums * k**t)) / s, atol=1e-9
             )
