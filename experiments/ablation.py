@@ -11,10 +11,10 @@ from scipy.stats import gmean
 
 from experiments.real_logs import parser, print_table, read_logs
 from intentinf.bayes.config import TEN_FRACTIONS
+from intentinf.bayes.probability import surprise
 from intentinf.data.corpus import Corpus
 from intentinf.data.prefixes import prefix_lengths
 from intentinf.evaluation.cross_validation import fold_corpora
-from intentinf.evaluation.scores import surprise
 from intentinf.networks.config import NETWORKS
 from intentinf.recognition.config import INGREDIENTS, CalibrationConfig
 from intentinf.recognition.model import Model

@@ -7,11 +7,12 @@ from scipy.stats import gmean
 
 import intentinf
 from experiments.real_logs import parser, print_table, read_logs
+from intentinf.bayes.probability import surprise
 from intentinf.data.corpus import Corpus
 from intentinf.evaluation.baselines import baseline_probabilities
-from intentinf.evaluation.metrics import FEWEST_USERS_TO_RESAMPLE
+from intentinf.evaluation.metrics import real_users
 from intentinf.evaluation.model_metrics import model_metrics
-from intentinf.evaluation.scores import calibration_error, credit, paired_interval, surprise
+from intentinf.evaluation.scores import calibration_error, credit, paired_interval
 
 SEEDS = (0, 1, 2)
 METHODS = ("intentinf", "logistic_regression", "random_forest")
@@ -44,8 +45,7 @@ class Trial:
         self.ratio = self.log_loss["intentinf"] / self.log_loss[self.rival]
 
     def scores(self) -> list[str]:
-        users = self.test.sequences["user"]
-        groups = users.to_numpy() if users.nunique() >= FEWEST_USERS_TO_RESAMPLE else None
+        groups = real_users(self.test.sequences["user"].to_numpy(), self.test.virtual_users)
         ours, theirs = (np.mean(self.surprise[name], axis=0) for name in ("intentinf", self.rival))
         gap = paired_interval(ours - theirs, groups)
         return [

@@ -32,7 +32,12 @@ class InferenceConfig:
     prior: Any = None
 
     def __post_init__(self) -> None:
-        self.fractions = sorted({float(fraction) for fraction in self.fractions})
+        try:
+            self.fractions = sorted({float(fraction) for fraction in self.fractions})
+        except (TypeError, ValueError):
+            raise InputError(
+                f"fractions is {self.fractions!r}; list numbers, as [0.5, 1]."
+            ) from None
         if not self.fractions or not all(0 < fraction <= 1 for fraction in self.fractions):
             raise InputError(
                 f"fractions is {self.fractions}; list one or more values above 0 and at most 1."

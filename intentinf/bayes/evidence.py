@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
+from intentinf.bayes.probability import posterior
 from intentinf.data.ragged import Ragged
 
 SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "true_intention")
@@ -37,5 +37,4 @@ class Evidence:
         if log_likelihood is None:
             steps = np.where(np.isneginf(self.log_p.values), LOG_OF_ZERO, self.log_p.values)
             log_likelihood = self.log_p.like(steps.astype(np.float64, copy=False)).cumsum()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.log_p.like(softmax(log_likelihood.values + np.log(prior), axis=1))
+        return self.log_p.like(posterior(log_likelihood.values, prior))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -45,7 +45,7 @@ def infer(
         sequences: A row for each sequence, with any of `sequence_id`, `user`, `split` and
             `true_intention`, and columns of your own.
     """
-    inference = InferenceConfig(list(fractions), alpha, prior)
+    inference = InferenceConfig(cast(list[float], fractions), alpha, prior)
     if isinstance(sampler, str):
         if sampler not in SAMPLERS:
             raise InputError(f"There is no sampler {sampler!r}; choose {' or '.join(SAMPLERS)}.")

@@ -149,6 +149,7 @@ def _sequence_table(given: pd.DataFrame | None, count: int, names: Sequence[str]
     table = pd.DataFrame(index=range(count)) if given is None else pd.DataFrame(given)
     if len(table) != count:
         raise InputError(f"`sequences` has {len(table)} rows, but there are {count} sequences.")
+    table = table.convert_dtypes()  # a gap makes pandas hold the label 1 as 1.0
     table = table.astype(str).mask(table.isna(), "").rename(columns=str).reset_index(drop=True)
     defaults = {"sequence_id": table.index.astype(str), "user": "", "split": "test"}
     for column in SEQUENCE_COLUMNS:

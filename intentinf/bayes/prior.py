@@ -14,6 +14,8 @@ def resolve_prior(prior: Prior, intentions: Sequence[str]) -> np.ndarray:
     """Probabilities in the order of `intentions`, from weights by name or by position."""
     if prior is None:
         return np.full(len(intentions), 1 / len(intentions))
+    if hasattr(prior, "to_dict"):  # a pandas Series, such as `value_counts()`, goes by name
+        prior = dict(prior.to_dict())
     try:
         given = _in_order(prior, intentions) if isinstance(prior, Mapping) else prior
         weights = np.array(given, dtype=float)

@@ -7,6 +7,7 @@ MAX_EVENTS = 50_000_000
 MAX_LENGTH = 100_000
 MAX_ACTIONS = 10_000
 MAX_INTENTIONS = 1_000
+MAX_LOGITS = 100_000_000  # of one sequence: its length times the distinct actions
 
 
 def check_bytes(size: int, source: object) -> None:
@@ -21,4 +22,12 @@ def check_events(count: int, source: object) -> None:
     if count > MAX_EVENTS:
         raise InputError(
             f"{source} has {count:,} events, and the limit is {MAX_EVENTS:,}; use a sample."
+        )
+
+
+def check_logits(longest: int, n_actions: int) -> None:
+    if longest * n_actions > MAX_LOGITS:
+        raise InputError(
+            f"A sequence has {longest:,} actions, and with {n_actions:,} distinct actions the "
+            f"limit is {MAX_LOGITS // n_actions:,}; cut it into shorter sequences."
         )

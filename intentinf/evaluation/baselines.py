@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from intentinf.bayes.config import TEN_FRACTIONS
+from intentinf.bayes.probability import PROBABILITY_FLOOR
 from intentinf.data.corpus import Corpus
 from intentinf.data.folds import deal_folds
 from intentinf.data.prefixes import prefix_lengths
@@ -22,10 +23,9 @@ from intentinf.data.vocabulary import Vocabulary
 from intentinf.evaluation.prefix_counts import PrefixCounts
 
 _FOLDS = 4
-_FLOOR = 1e-6
-# These keep large corpora cheap, and do not touch those of up to 2,000 sequences.
-_ENOUGH_HELD_OUT = 20_000  # prefixes, for the temperature
-_MOST_PER_TREE = 20_000  # prefixes
+# These keep large corpora cheap.
+_ENOUGH_HELD_OUT = 10_000  # prefixes, for the temperature
+_MOST_PER_TREE = 200_000  # prefixes × intentions
 
 
 def baseline_probabilities(corpus: Corpus, seed: int) -> dict[str, Ragged]:
@@ -71,15 +71,19 @@ def _fit(
         classifier = LogisticRegression(max_iter=300)
     else:
         classifier = RandomForestClassifier(
-            100, max_samples=min(len(labels), _MOST_PER_TREE), random_state=seed % 2**32
+            100,
+            n_jobs=-1,
+            max_samples=min(len(labels), _MOST_PER_TREE // max(n_intentions, 10)),
+            random_state=seed % 2**32,
         )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         classifier.fit(features, labels)
+    classifier.n_jobs = None  # threads would add up the trees' votes in a changing order
 
     def log_probabilities(rows: sparse.csr_array) -> np.ndarray:
         probabilities = np.zeros((rows.shape[0], n_intentions))
         probabilities[:, classifier.classes_] = classifier.predict_proba(rows)
-        return np.log(probabilities.clip(_FLOOR))
+        return np.log(probabilities.clip(PROBABILITY_FLOOR))
 
     return log_probabilities
 

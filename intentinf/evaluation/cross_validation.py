@@ -1,4 +1,4 @@
-"""Every training sequence scored by a model that never saw its user."""
+"""Every training sequence scored by a model that never saw its fold of users."""
 
 import logging
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.bayes.evidence import Evidence
+from intentinf.data.config import MIN_TRAINING_SEQUENCES
 from intentinf.data.corpus import TRAIN, Corpus
 from intentinf.data.folds import deal_folds
 from intentinf.data.ragged import Ragged
@@ -48,10 +49,10 @@ def fold_corpora(corpus: Corpus, n_folds: int, seed: int) -> Iterator[Corpus]:
     folds = deal_folds(training, n_folds, derive_seed(seed, SPLIT))
     for fold in np.unique(folds):
         left = np.bincount(training.labels[folds != fold], minlength=len(corpus.intentions))
-        if not left.all():
+        if left.min() < MIN_TRAINING_SEQUENCES:
             raise InputError(
-                f"A fold holds every sequence of {corpus.intentions[left.argmin()]!r}; "
-                "use more folds, or record it with more users."
+                f"Without one fold, {corpus.intentions[left.argmin()]!r} has fewer than "
+                f"{MIN_TRAINING_SEQUENCES} training sequences; use more folds, or record more."
             )
         split = np.where(folds == fold, SPLIT, TRAIN)
         yield replace(training, sequences=training.sequences.assign(split=split))

@@ -66,7 +66,7 @@ def score(
         "top_share_mean": posteriors.share_mean[scored].max(axis=-1),
         "top_share_ceiling": share_ceiling(posteriors)[scored],
     }
-    users = _real_users(sequences["user"].to_numpy(), evidence.virtual_users)
+    users = real_users(sequences["user"].to_numpy(), evidence.virtual_users)
 
     def baseline(steps: Ragged) -> dict[str, Any]:
         theirs = Outcomes.of(steps.at_prefixes(posteriors.n_observed)[scored], labels)
@@ -146,7 +146,7 @@ def _confusion(votes: np.ndarray, labels: np.ndarray) -> list[list[float]]:
     return counts.tolist()
 
 
-def _real_users(users: np.ndarray, virtual: bool) -> np.ndarray | None:
+def real_users(users: np.ndarray, virtual: bool) -> np.ndarray | None:
     """The groups to resample, if there are enough people. An unknown user is a group of one."""
     known = users != ""
     if virtual or len(set(users[known])) < FEWEST_USERS_TO_RESAMPLE:

@@ -1,7 +1,6 @@
 """The baselines' features: `log1p` counts of the 1- and 2-grams of a prefix."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -10,18 +9,20 @@ from intentinf.data.ragged import Ragged
 from intentinf.data.vocabulary import UNSEEN
 
 _PREFIXES_PER_BLOCK = 256
-_BLOCKS_PER_CHUNK = 256
+_CELLS_PER_CHUNK = 4_000_000
+_MOST_GRAMS = 4000  # a forest's time and a regression's memory grow with their number
 
 Block = tuple[np.ndarray, np.ndarray]  # prefixes × grams counts, and those grams' columns
 
 
 class PrefixCounts:
-    """Has a column for each gram of the training sequences."""
+    """Has a column for each of the commonest grams of the training sequences."""
 
     def __init__(self, training: Ragged, n_actions: int) -> None:
         self._n_actions = n_actions
-        self._grams = np.unique(self._grams_of(training))
-        self._grams = self._grams[self._grams != UNSEEN]
+        grams = self._grams_of(training)
+        grams, uses = np.unique(grams[grams != UNSEEN], return_counts=True)
+        self._grams = np.sort(grams[np.argsort(-uses, kind="stable")[:_MOST_GRAMS]])
 
     def of_prefixes(self, tokens: Ragged, seen: np.ndarray) -> sparse.csr_array:
         """A row for each cell of a sequences × prefixes array of rising lengths."""
@@ -34,7 +35,14 @@ class PrefixCounts:
             for columns in self._columns(tokens)
             for start in range(0, len(columns), _PREFIXES_PER_BLOCK)
         )
-        while chunk := list(islice(blocks, _BLOCKS_PER_CHUNK)):
+        chunk, cells = [], 0
+        for block in blocks:
+            chunk.append(block)
+            cells += block[0].size
+            if cells > _CELLS_PER_CHUNK:
+                yield self._matrix(chunk)
+                chunk, cells = [], 0
+        if chunk:
             yield self._matrix(chunk)
 
     def _grams_of(self, tokens: Ragged) -> np.ndarray:

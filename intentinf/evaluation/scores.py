@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-PROBABILITY_FLOOR = 1e-6
+from intentinf.bayes.probability import of_label, surprise
+
 BINS = 10
 RESAMPLES = 2000
 _TIE_TOLERANCE = 1e-9  # relative; what rounding alone can put between equal answers
@@ -22,18 +23,9 @@ def leaders(probability: np.ndarray) -> np.ndarray:
     return tied / tied.sum(axis=-1, keepdims=True)
 
 
-def of_label(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return values[np.arange(len(labels)), ..., labels]
-
-
 def credit(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The accuracy of each prediction."""
     return of_label(leaders(probability), labels)
-
-
-def surprise(probability: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The log loss of each prediction, in nats."""
-    return np.log(1 / np.maximum(of_label(probability, labels), PROBABILITY_FLOOR))
 
 
 def accuracy(probability: np.ndarray, labels: np.ndarray) -> float:

@@ -6,10 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from intentinf.errors import InputError
-from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
-
-BUILT_IN = frozenset(config._target_ for config in NETWORKS.values())
 
 
 def class_name(network_class: type) -> str:

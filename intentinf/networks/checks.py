@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from intentinf.errors import InputError
-from intentinf.networks.building import BUILT_IN, build_network
+from intentinf.networks.building import build_network
+from intentinf.networks.config import BUILT_IN
 
 _N_ACTIONS = 11
 

@@ -80,3 +80,4 @@ NETWORKS: dict[str, type[NetworkConfig]] = {
     config.name: config
     for config in (LSTMConfig, GRUConfig, TransformerConfig, TCNConfig, NGramConfig, SharedConfig)
 }
+BUILT_IN = frozenset(config._target_ for config in NETWORKS.values())

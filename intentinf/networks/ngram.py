@@ -60,12 +60,13 @@ class NGram(Network):
         return pad(digits.cumsum(-1), (1, 0)) + torch.arange(self.order) * self.base**self.order
 
     def _followers(self, contexts: Tensor) -> Tensor:
-        """How often each action followed each of these sorted contexts."""
-        actions = self.grams % self.base
-        rows = torch.searchsorted(contexts, self.grams - actions).clamp(max=len(contexts) - 1)
-        asked = contexts[rows] == self.grams - actions
+        """How often each action followed each of these contexts."""
+        first, last = torch.searchsorted(self.grams, torch.stack([contexts, contexts + self.base]))
+        sizes = last - first
+        rows = torch.repeat_interleave(sizes)
+        found = torch.arange(len(rows)) + (last - sizes.cumsum(0))[rows]
         followers = torch.zeros(len(contexts), self.n_actions)
-        followers[rows[asked], actions[asked]] = self.counts[asked]
+        followers[rows, self.grams[found] % self.base] = self.counts[found]
         return followers
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:

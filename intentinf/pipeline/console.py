@@ -77,7 +77,9 @@ def _config_cause(error: BaseException) -> str:
     if isinstance(inner, ConfigAttributeError | ConfigKeyError):
         return unknown_key(str(inner.full_key), inner.object_type)
     if isinstance(inner, OmegaConfBaseException):
-        return f"{inner.full_key}: {str(inner).splitlines()[0]}."
+        if "is not a ListConfig" in str(inner):
+            return f"{inner.full_key} takes a list; write {inner.full_key}=[a,b]."
+        return f"{inner.full_key}: {str(inner).splitlines()[0].rstrip('.')}."
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         if extra := EXTRAS.get(error.missing_cfg_file):

@@ -122,7 +122,10 @@ def _from_cross_validation(variant: Variant, workspace: Workspace) -> Findings:
     folder = workspace.job(variant.digest, variant.settings, None)
     timings = {"training": summary_of(folder, CROSS_VALIDATION)["seconds"]}
     evidence = load_evidence(folder / EVIDENCE)
-    note = "These are the training sequences, each scored by a model that never saw it or its user."
+    note = (
+        "These are the training sequences, each scored by a model that never saw it; nor its user, "
+        "where several users performed the intention."
+    )
     baselines = load_baselines(folder / BASELINES, evidence.log_p)
     return Findings(evidence, variant.corpus, baselines, timings=timings, notes=[note])
 
@@ -133,7 +136,7 @@ def _from_saved_model(variant: Variant, workspace: Workspace) -> Findings:
     timings: dict[str, float] = {}
     with timed(timings, "evidence"):
         evidence = variant.model.evidence(variant.corpus)
-    findings = Findings(evidence, timings=timings)
+    findings = Findings(evidence, timings=timings, notes=list(variant.notes))
     if n_training := variant.corpus.is_training.sum():
         findings.notes.append(
             f"The data set marks {n_training:,} of these sequences as training data; "

@@ -25,7 +25,10 @@ def select(selector: Any, intentions: Sequence[str]) -> tuple[str, ...]:
                 return (name,)
     listed = ", ".join(f"{index} ({name})" for index, name in enumerate(intentions[:MOST_LISTED]))
     more = " and more" if len(intentions) > MOST_LISTED else ""
-    raise InputError(f"There is no intention {selector!r}; use each, or one of {listed}{more}.")
+    hint = " To sweep several, add -m." if "," in str(selector) else ""
+    raise InputError(
+        f"There is no intention {selector!r}; use each, or one of {listed}{more}.{hint}"
+    )
 
 
 def select_all(selectors: Sequence[Any], intentions: Sequence[str]) -> tuple[str, ...]:

@@ -4,15 +4,16 @@ import secrets
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from datetime import datetime
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 from intentinf.bayes.config import SAMPLERS, InferenceConfig
-from intentinf.data.config import DATASETS
+from intentinf.data.config import DATASETS, LogConfig
 from intentinf.errors import InputError
-from intentinf.networks.config import NETWORKS
+from intentinf.networks.config import BUILT_IN, NETWORKS
 from intentinf.pipeline.files import NETWORK_CODE, module_digest
 from intentinf.recognition.config import CalibrationConfig, TrackerConfig
 from intentinf.reporting.config import ReportConfig, WandbConfig
@@ -62,6 +63,7 @@ class Settings:
             raise InputError("output_dir is empty; name a folder, or leave the key out.")
         self._check_task()
         self._check_groups()
+        self._check_folders()
 
     def _check_task(self) -> None:
         for key, tasks in INPUTS.items():
@@ -81,6 +83,15 @@ class Settings:
                 )
         if not (is_dataclass(self.model) or "_target_" in self.model):
             raise InputError("A model file needs `_target_: your_module.YourClass`.")
+
+    def _check_folders(self) -> None:
+        if self.task in FOLDER_TASKS and isinstance(self.dataset, LogConfig) and self.dataset.path:
+            logs, out = (Path(each).expanduser() for each in (self.dataset.path, self.output_dir))
+            if out.resolve().is_relative_to(logs.resolve()):
+                raise InputError(
+                    f"output_dir ({out}) lies inside dataset.path, where the next run would read "
+                    "the results as logs; choose an output_dir outside it."
+                )
 
     @property
     def title(self) -> str:
@@ -107,7 +118,7 @@ class Settings:
 
     @property
     def has_own_network(self) -> bool:
-        return self.recipe.model["_target_"] not in {known._target_ for known in NETWORKS.values()}
+        return self.recipe.model["_target_"] not in BUILT_IN
 
 
 def register() -> None:

@@ -36,6 +36,7 @@ class Variant:
     digest: str = ""
     model: "Model | None" = None  # task=predict's
     evidence: Evidence | None = None  # task=infer's
+    notes: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -86,6 +87,7 @@ class Inputs:
 
     def _take_model(self, variant: Variant) -> pd.DataFrame:
         from intentinf.pipeline.saved_model import load_model
+        from intentinf.recognition.mismatch import mismatches
 
         settings = variant.settings
         variant.model = model = load_model(settings)
@@ -95,7 +97,9 @@ class Inputs:
         if hasattr(settings.dataset, "case_sensitive"):
             dataset = replace(settings.dataset, case_sensitive=model.case_sensitive)
             settings = replace(settings, dataset=dataset)
-        return self._read(variant, settings, for_training=False).sequences
+        corpus = self._read(variant, settings, for_training=False)
+        variant.notes = mismatches(model.parts, corpus)
+        return corpus.sequences
 
     def _read(self, variant: Variant, settings: Settings, *, for_training: bool) -> Corpus:
         key = dataset_key(settings)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from intentinf.bayes.config import TEN_FRACTIONS
+from intentinf.bayes.probability import posterior, surprise
 from intentinf.data.prefixes import prefix_lengths
 from intentinf.data.ragged import Ragged
+
+_ONE_IN = 20  # familiar sequences is taken for unfamiliar
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +24,14 @@ class HeldOut:
     def log_loss(self) -> float:
         """Over ten fractions of each sequence, with a uniform prior."""
         seen = prefix_lengths(self.misfit.lengths, TEN_FRACTIONS)
-        probability = softmax(self.log_likelihood.at_prefixes(seen).astype(float), axis=-1)
-        of_truth = probability[np.arange(len(seen)), :, self.labels]
-        return float(-np.log(of_truth.clip(1e-6)).mean())
+        probability = self.probability(np.ones(self.log_likelihood.values.shape[1]))
+        return float(surprise(probability.at_prefixes(seen), self.labels).mean())
 
-    def novelty(self, misfit: float, n_actions: int) -> float:
-        """The share of held-out sequences that fitted better after as many actions."""
+    def novelty(self, misfit: float, n_actions: int) -> tuple[float, bool | None]:
+        """The share of held-out sequences that fitted better after as many actions.
+
+        Also whether that makes the behaviour unfamiliar, if there are enough of them to say.
+        """
         seen = np.minimum(n_actions, self.misfit.lengths)[:, None]
-        return int((self.misfit.at_prefixes(seen) < misfit).sum()) / (len(seen) + 1)
-
-
-def posterior(log_likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """Bayes' rule along the last axis. A prior of zero stays zero, whatever the evidence."""
-    possible = np.where(prior > 0, log_likelihood, -np.inf)
-    joint = prior * np.exp(possible - possible.max(axis=-1, keepdims=True))
-    return joint / joint.sum(axis=-1, keepdims=True)
+        better, ranks = int((self.misfit.at_prefixes(seen) < misfit).sum()), len(seen) + 1
+        return better / ranks, _ONE_IN * (ranks - better) <= ranks if ranks >= _ONE_IN else None

@@ -1,5 +1,6 @@
 """A trained model, as users hold it."""
 
+import logging
 from collections.abc import Sequence
 from functools import lru_cache
 from os import PathLike
@@ -14,15 +15,19 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.prior import Prior, resolve_prior
 from intentinf.data.corpus import Corpus
 from intentinf.data.labels import caseless
+from intentinf.data.limits import check_logits
 from intentinf.data.sources import Events, read_events
 from intentinf.recognition.config import TrackerConfig
 from intentinf.recognition.decisions import Threshold, find_threshold
+from intentinf.recognition.mismatch import mismatches
 from intentinf.recognition.parts import Parts
 from intentinf.recognition.reading import NETWORK, Reading
 from intentinf.recognition.storage import read_parts, write_parts
 from intentinf.recognition.tracker import Tracker
 
 _CELLS_PER_CHUNK = 1_000_000  # steps × intentions
+
+log = logging.getLogger(__name__)
 
 
 class Model:
@@ -33,6 +38,10 @@ class Model:
         self.case_sensitive = parts.vocabulary.case_sensitive
         # A server asks for the same threshold in every session.
         self._threshold = lru_cache(64)(self._find_threshold)
+
+    def __reduce__(self) -> tuple[type, tuple[Parts]]:
+        # For copies and worker processes, which the cache above cannot follow.
+        return Model, (self.parts,)
 
     def __repr__(self) -> str:
         return f"Model(intentions={self.intentions}, {len(self.actions)} actions)"
@@ -60,8 +69,10 @@ class Model:
         from intentinf.bayes.inference import infer
 
         reading = {"case_sensitive": self.case_sensitive, **reading}
-        evidence = self.evidence(read_events(events, reading, for_training=False))
-        return infer(evidence, fractions, alpha, sampler, seed, prior=prior).to_frame()
+        corpus = read_events(events, reading, for_training=False)
+        for note in mismatches(self.parts, corpus):
+            log.warning("%s", note)
+        return infer(self.evidence(corpus), fractions, alpha, sampler, seed, prior=prior).to_frame()
 
     def track(
         self,
@@ -84,6 +95,7 @@ class Model:
     def evidence(self, corpus: Corpus) -> Evidence:
         """The networks' evidence and the calibrated likelihoods, for every sequence."""
         parts, tokens = self.parts, self.parts.vocabulary.encode(corpus)
+        check_logits(tokens.lengths.max(initial=0), len(self.actions))
         log_p, calibrated = np.empty((2, len(tokens.values), len(self.intentions)))
         chunks = tokens.offsets[:-1] * len(self.intentions) // _CELLS_PER_CHUNK
         for chunk in np.unique(chunks):
@@ -102,7 +114,7 @@ class Model:
             calibrated=tokens.like(calibrated),
             actions=corpus.actions,
             action_names=corpus.action_names,
-            simulated=corpus.simulated,
+            simulated=corpus.simulated or parts.simulated,
             virtual_users=corpus.virtual_users,
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from intentinf.recognition.held_out import posterior
+from intentinf.bayes.probability import posterior
 from intentinf.recognition.parts import Parts
 from intentinf.recognition.reading import NETWORK, pool, predicted
 

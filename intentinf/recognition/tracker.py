@@ -14,7 +14,6 @@ from intentinf.recognition.segment import Segment
 
 _HYPOTHESES = 5  # of when the intention last changed
 _LISTED = 5
-_UNFAMILIAR = 0.95
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Belief:
     next_actions: dict[str, float]  # the likeliest, averaged over intentions
     weighed_most: dict[str, float]  # actions so far, by log odds for leader against runner-up
     novelty: float | None  # the share of held-out sequences that fitted the model better
-    unfamiliar: bool  # whether the behaviour fits none of the intentions
+    unfamiliar: bool | None  # whether it fits none of the intentions; None if the model cannot say
     share: dict[str, dict[str, float]] | None  # mean, q05 and q95, if there is a `share_window`
 
 
@@ -85,9 +84,9 @@ class Tracker:
             [p @ np.exp(each.log_next) for p, each in zip(joint, self._segments, strict=True)],
             axis=0,
         )
-        held_out, novelty = self._parts.held_out, None
+        held_out, novelty, unfamiliar = self._parts.held_out, None, None
         if held_out is not None and self._n_actions:
-            novelty = held_out.novelty(likeliest.misfit, likeliest.n_actions)
+            novelty, unfamiliar = held_out.novelty(likeliest.misfit, likeliest.n_actions)
         return Belief(
             n_actions=self._n_actions,
             probability=dict(zip(names, probability.tolist(), strict=True)),
@@ -98,7 +97,7 @@ class Tracker:
             next_actions=self._top_actions(next_actions),
             weighed_most=self._top_actions(likeliest.log_odds_by_action(leader, runner_up)),
             novelty=novelty,
-            unfamiliar=novelty is not None and novelty > _UNFAMILIAR,
+            unfamiliar=unfamiliar,
             share=self._share() if self.config.share_window else None,
         )
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from intentinf.bayes.probability import surprise
 from intentinf.data.corpus import Corpus
-from intentinf.evaluation.scores import credit, leaders, surprise
+from intentinf.evaluation.scores import credit, leaders
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
 from intentinf.reporting.style import short

@@ -6,10 +6,11 @@ import numpy as np
 
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.data.wording import counted
+from intentinf.recognition.config import TrackerConfig
 from intentinf.reporting.results import Results
 
 TRUSTED = 0.9
-LIVE_ERROR_RATE = 0.05
+LIVE_ERROR_RATE = TrackerConfig.error_rate
 
 
 class Finding(NamedTuple):
@@ -80,12 +81,14 @@ def _accuracy(metrics: dict[str, Any]) -> Finding:
         f"{row['accuracy']:.1%} after {percent(row['fraction'])}"
         for row in rows[:1] + rows[1:][-1:]
     )
+    sizes = [sum(row) for row in metrics["confusion"]["last_fraction"]]
+    commonest = max(sizes) / sum(sizes)
     return Finding(
         "How often is it right?",
         f"{metrics['overall']['accuracy']:.1%}",
         f"The mean over {counted(len(rows), 'fraction')} of "
         f"{counted(metrics['n_scored'], 'test sequence')}: "
-        f"{ends} of the actions. A blind guess gets {1 / len(metrics['intentions']):.0%}.",
+        f"{ends} of the actions. Always guessing the commonest intention gets {commonest:.0%}.",
     )
 
 
@@ -113,7 +116,8 @@ def _live(metrics: dict[str, Any]) -> str:
         if rule["error_rate"] == LIVE_ERROR_RATE and rule["decided"]:
             return (
                 f" Live, allowed {LIVE_ERROR_RATE:.0%} errors, it decides {rule['decided']:.0%} of "
-                f"sequences, after {rule['mean_actions_seen']:.1f} actions on average."
+                f"sequences, after {rule['mean_actions_seen']:.1f} actions on average, "
+                f"and {rule['error']:.0%} of those wrongly."
             )
     return ""
 

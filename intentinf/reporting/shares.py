@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from intentinf.evaluation.scores import credit, of_label
+from intentinf.bayes.probability import of_label
+from intentinf.evaluation.scores import credit
 from intentinf.reporting.results import Results
 
 

@@ -26,7 +26,9 @@ def print_summary(results: Results, folder: Path) -> None:
     else:
         _print_predictions(results)
     if unscored := metrics["n_sequences"] - metrics["n_scored"]:
-        say(f"Predicted but not scored, for want of a label: {counted(unscored, 'sequence')}.")
+        say(
+            f"Predicted but not scored, for want of a known label: {counted(unscored, 'sequence')}."
+        )
     for note in metrics.get("notes", []):
         say(note)
     flagged = results.posteriors.flagged.any()

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.torch
 
 from intentinf.data.corpus import Corpus
-from intentinf.data.ragged import Ragged
+from intentinf.data.folds import deal_folds
 from intentinf.errors import InputError
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.counts import Counts
@@ -39,8 +39,9 @@ def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path])
 
     calibration, held_out = Calibration.plain(n_actions), None
     if study.held_out.any():
-        reading, labels = _read_held_out(study, ensemble, recipe.seed)
-        calibration, held_out = _calibrate(reading, labels, n_actions, recipe)
+        reading, sequences = _read_held_out(study, ensemble, recipe.seed)
+        read = corpus.take(corpus.is_training).among(intentions).take(sequences)
+        calibration, held_out = _calibrate(reading, read, n_actions, recipe)
     return Model(
         Parts(
             intentions=intentions,
@@ -68,39 +69,37 @@ def load_ensemble(
 
 
 def _read_held_out(study: Study, ensemble: Ensemble, seed: int) -> tuple[Reading, np.ndarray]:
-    """Each held-out sequence, as read by the models of the fold that did not see it."""
+    """Held-out sequences as read by the fold that did not see them, and which they are."""
     random = np.random.default_rng(derive_seed(seed, "held out"))
     shuffled = random.permutation(np.flatnonzero(study.held_out.any(axis=0)))
     cells = study.tokens.lengths[shuffled].cumsum() * ensemble.n_intentions
     enough = np.clip(np.searchsorted(cells, _MOST_CELLS), _FEWEST_SEQUENCES, _MOST_SEQUENCES)
     sampled = np.isin(np.arange(len(study.labels)), shuffled[:enough])
 
-    readings, labels = [], []
+    readings, sequences = [], []
     for fold, held_out in enumerate(study.held_out):
         seen = study.tokens.take(~held_out), study.labels[~held_out]
         counts = Counts.of(*seen, ensemble.n_actions, ensemble.n_intentions)
         tokens = study.tokens.take(held_out & sampled)
         readings.append(Reading.of(tokens, ensemble.of_fold(fold), counts))
-        labels.append(study.labels[held_out & sampled])
-    return Reading.join(readings), np.concatenate(labels)
+        sequences.append(np.flatnonzero(held_out & sampled))
+    return Reading.join(readings), np.concatenate(sequences)
 
 
 def _calibrate(
-    reading: Reading, labels: np.ndarray, n_actions: int, recipe: Recipe
+    reading: Reading, read: Corpus, n_actions: int, recipe: Recipe
 ) -> tuple[Calibration, HeldOut]:
-    def fit(sequences: np.ndarray) -> Calibration:
-        if not (recipe.calibration.enabled and len(sequences)):
+    def fit(chosen: np.ndarray) -> Calibration:
+        if not (recipe.calibration.enabled and chosen.any()):
             return Calibration.plain(n_actions)
         without = recipe.calibration.without
-        return fit_calibration(reading.take(sequences), labels[sequences], n_actions, without)
+        return fit_calibration(reading.take(chosen), read.labels[chosen], n_actions, without)
 
     # The record that scores and thresholds rest on must be new to the calibration too.
-    everything = np.arange(len(labels))
-    log_likelihood = Ragged.join(
-        [
-            fit(np.setdiff1d(everything, part)).log_likelihood(reading.take(part))
-            for part in np.array_split(everything, min(_PARTS, len(labels)))
-        ]
-    )
-    compact = log_likelihood.like(log_likelihood.values.astype(np.float32))
-    return fit(everything), HeldOut(compact, reading.misfit(), labels)
+    parts = deal_folds(read, _PARTS, derive_seed(recipe.seed, "calibration"))
+    record = np.empty(reading.evidence[:, 0].shape, dtype=np.float32)
+    for part in np.unique(parts):
+        scored = fit(parts != part).log_likelihood(reading.take(parts == part))
+        record[reading.tokens.steps_of(parts == part)] = scored.values
+    held_out = HeldOut(reading.tokens.like(record), reading.misfit(), read.labels)
+    return fit(np.ones(len(read), dtype=bool)), held_out

@@ -24,6 +24,9 @@ def fit_calibration(
     tokens, steps = reading.tokens, Steps.of(reading)
     truth = torch.as_tensor(labels[tokens.owners, None])
     weights = torch.as_tensor(1 / tokens.lengths[tokens.owners])
+    # How common each intention is belongs to the prior. Left out here, it would be learnt as
+    # evidence: a rare intention's networks are weaker, so every action would speak against it.
+    log_mix = torch.as_tensor(np.log(0.5 + np.bincount(labels, minlength=steps.evidence.shape[-1])))
     centre = _centre(n_actions, without, horizon=tokens.lengths.max())
     free = _free(centre, without)
 
@@ -36,7 +39,7 @@ def fit_calibration(
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         flat = torch.tensor(point, requires_grad=True)
-        log_p = calibration(flat).of_steps(steps).log_softmax(-1).gather(1, truth)[:, 0]
+        log_p = (calibration(flat).of_steps(steps) + log_mix).log_softmax(-1).gather(1, truth)[:, 0]
         loss = _penalty(Calibration(*shifts(flat))) - weights @ log_p
         return loss.item(), torch.autograd.grad(loss, flat)[0].numpy()
 

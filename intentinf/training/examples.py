@@ -13,6 +13,7 @@ from intentinf.networks.batches import PADDING, Steps, by_length
 from intentinf.training.config import TrainerConfig
 
 _VALIDATION_STEPS = 2048
+_TRAINING_STEPS = 16_384  # a larger batch comes in pieces, or one long outlier would pad it all
 
 
 class Batch(NamedTuple):
@@ -67,7 +68,9 @@ class Examples(LightningDataModule):
         plans = [self._deal(examples, random) for examples in self.training]
         for groups in zip(*plans, strict=True):
             yield [
-                self._training_batch(fold, group) for fold, group in enumerate(groups) if len(group)
+                self._training_batch(fold, group[piece])
+                for fold, group in enumerate(groups)
+                for piece in by_length(self.lengths[group], _TRAINING_STEPS)
             ]
 
     def _deal(self, examples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from intentinf.data.corpus import VALIDATION, Corpus
 from intentinf.data.folds import deal_folds
+from intentinf.data.limits import check_logits
 from intentinf.data.ragged import Ragged
 from intentinf.data.vocabulary import Vocabulary
 from intentinf.training.config import Recipe
@@ -29,6 +30,7 @@ class Study:
     def of(cls, corpus: Corpus, recipe: Recipe) -> Self:
         training = corpus.take(corpus.is_training)
         vocabulary = Vocabulary.of_training(training)
+        check_logits(corpus.actions.lengths.max(), len(vocabulary))
         held_out, labels = _hold_out(training, recipe), training.labels
         for fold in held_out:
             # No fold may be left without an example of an intention.

@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+from intentinf.data.loading import corpus_from_frame
+
 
 def shuffled(values, column="time"):
     """A log whose actions spell the alphabet if `values` are put back in order."""
@@ -22,6 +24,7 @@ def shuffled(values, column="time"):
         "%a %b %d %H:%M:%S %Y",
         "%a, %d %b %Y %H:%M:%S GMT",
         "%Y%m%d%H%M%S",
+        "%Y-%m-%d_%H-%M-%S",
     ],
 )
 def test_date_spellings(pattern, log, truth, read, by_id):
@@ -111,3 +114,9 @@ def test_a_repeated_step_is_two_sequences_under_one_id(read, refusal, by_id):
     text = "case,step,action\n1,1,a\n1,2,b\n1,1,c\n"
     assert "row 4: '1' in sequence '1' repeats the step" in refusal(text)
     assert by_id(read(text, order_column="")) == {"1": ["a", "b", "c"]}
+
+
+def test_any_timestamp_column_or_index_gives_the_order(read, by_id):
+    assert by_id(read(shuffled([1, 2, 3], "Recording timestamp [ms]"))) == {"1": list("abc")}
+    frame = pd.DataFrame({"case": 1, "action": list("bca")}, pd.to_datetime([2, 3, 1], unit="s"))
+    assert by_id(corpus_from_frame(frame, for_training=False)) == {"1": list("abc")}

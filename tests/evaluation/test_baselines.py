@@ -57,6 +57,11 @@ def test_cross_validation_scores_each_training_sequence_by_a_model_without_its_u
     np.testing.assert_allclose(evidence.calibrated.values[: len(expected)], expected)
 
 
+def test_folds_that_leave_too_little_to_train_on_are_refused():
+    with pytest.raises(intentinf.InputError, match="fewer than 2"):
+        next(fold_corpora(simulate(n_train=6, n_test=0), 5, seed=0))
+
+
 def test_model_metrics_are_what_a_tracker_lives_through(chain_model, chain_corpus):
     test = chain_corpus.take(np.arange(480, 540))
     metrics = model_metrics(chain_model, test, chain_model.evidence(test), np.full(3, 1 / 3))

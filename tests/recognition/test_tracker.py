@@ -35,7 +35,7 @@ def test_a_stream_agrees_with_batch_prediction(chain_model, seed):
     np.testing.assert_allclose(shares, chain_model.predict(corpus)["share_mean"], atol=1e-4)
     misfit = Reading.of(parts.vocabulary.encode(corpus), parts.ensemble, parts.counts).misfit()
     assert beliefs[-1].novelty == pytest.approx(
-        parts.held_out.novelty(misfit.values[-1], 31), abs=0.01
+        parts.held_out.novelty(misfit.values[-1], 31)[0], abs=0.01
     )
 
 

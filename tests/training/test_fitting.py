@@ -8,7 +8,7 @@ from scipy.special import softmax
 import intentinf
 from intentinf.evaluation.scores import calibration_error, log_loss
 from intentinf.networks.config import NETWORKS
-from tests.chains import ACTIONS, INTENTIONS, simulate, true_evidence
+from tests.chains import ACTIONS, INTENTIONS, simulate, true_evidence, unlabelled
 
 UNIFORM = np.full(3, 1 / 3)
 
@@ -49,6 +49,15 @@ def test_calibration_discounts_echoed_actions():
         return calibration_error(model.evidence(test).probability(UNIFORM).values, labels).error
 
     assert error(without=["unigram", "bigram"]) < 0.06 < 0.1 < error(enabled=False)
+
+
+def test_noise_favours_no_intention_however_lopsided_the_training_data():
+    random = np.random.default_rng(0)
+    actions = [random.choice(ACTIONS, size=10).tolist() for _ in range(420)]
+    log = pd.DataFrame({"actions": actions[:220], "goal": ["common"] * 200 + ["rare"] * 20})
+    evidence = intentinf.fit(log).evidence(unlabelled(*actions[220:]))
+    common = evidence.probability(np.ones(2)).values[:, 0]
+    assert np.median(common) == pytest.approx(0.5, abs=0.1)
 
 
 def test_without_a_holdout_the_probability_is_the_plain_product():

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
+from intentinf.data.ragged import Ragged
 from intentinf.errors import IntentinfError
 from intentinf.networks.batches import PADDING
 from intentinf.networks.config import LSTMConfig
@@ -111,6 +112,14 @@ def test_an_epoch_has_each_training_action_as_a_target_once(kind):
         for sequence in study.tokens.take(~held_out)
         for step in range(len(sequence))
     )
+
+
+def test_one_long_sequence_does_not_pad_a_whole_batch():
+    tokens = Ragged.from_sequences([np.zeros(n, int) for n in [20_000, *[10] * 20]])
+    examples = Examples(tokens, np.zeros(21, int), np.zeros((1, 21), bool), 6, TrainerConfig())
+    examples.place("cpu")
+    [batches] = examples.epoch(seed=0)
+    assert sum(batch.inputs.numel() for batch in batches) == len(tokens.values)
 
 
 @pytest.mark.gpu

@@ -93,8 +93,10 @@ class Header:
             for name in _override(self.config, other) or ()
         }
         free = [name for name in self.names if spelling(name) not in taken]
-        for rank in _RANKS[role]:
-            found = [name for name in free if _is_among(name, rank)]
+        ranked = [[name for name in free if _is_among(name, rank)] for rank in _RANKS[role]]
+        if role == "order":
+            ranked.append([name for name in free if "timestamp" in spelling(name)])
+        for found in ranked:
             if len(found) > 1:
                 join = ", or join them as [a,b]" if role in _JOINABLE else ""
                 raise InputError(

@@ -11,6 +11,8 @@ from intentinf.errors import InputError
 def table_from_frame(frame: pd.DataFrame) -> Table:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame of events, not {type(frame).__name__}.")
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("index timestamp")
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(levels)

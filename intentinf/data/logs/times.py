@@ -23,6 +23,7 @@ _CLOCK = (
     r"(?s)^(?P<head>[^:]*)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d))?(?P<part>[.,]\d+)?)?(?P<tail>.*)$"
 )
+_FILE_NAME_TIME = r"^(\d{4}-\d\d-\d\d)[_ T](\d\d)[-_.](\d\d)[-_.](\d\d)"
 _DAY_AND_MONTH = re.compile(r"(?<![\d./-])(\d\d?)[./-] ?(\d\d?)[./-] ?\d{2,4}")
 _SHORT_YEAR = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 _BARE_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
@@ -91,6 +92,8 @@ def _counters(text: pa.ChunkedArray) -> Readings | None:
 
 def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
     """Hours are few, so dateutil reads each once; Arrow adds the minutes and seconds."""
+    if re.match(_FILE_NAME_TIME, text[0].as_py()):
+        text = pc.replace_substring_regex(text, _FILE_NAME_TIME, r"\1 \2:\3:\4")
     head, minute, second, part, tail = pc.extract_regex(text, _CLOCK).flatten()
     minutes, seconds, parts = (_each(Coded.of(cells), _number) for cells in (minute, second, part))
     within_hour = minutes * 60 + seconds + parts

@@ -67,7 +67,7 @@ function reasons(sequence) {
     found.push(sequence.labelled ? "It was misled most by " : "The main sign against it was ", pull(misleading, 1), ". ");
     const [own, theirs] = (sequence.training ?? []).map((line) => line.containing[misleading] / line.size);
     if (theirs > 1.5 * own) found.push("Of the training sequences, ", inTraining("containing", misleading), " have that action. ");
-    else if (own > 0) found.push("That action does occur in ", name(0), ", but the model did not expect it at this point. ");
+    else if (own > 0) found.push("That action does occur in ", name(0), ", but at this point it fitted ", name(1), " better. ");
   }
   const last = sequence.steps.findLastIndex((step) => step < sequence.leadsFrom);
   if (sequence.training?.[1].sameStart[last] > 0) {
