@@ -77,7 +77,7 @@ def with_lightning(module, examples, accelerator, epochs):
     return np.median(np.diff(module.moments))
 
 
-def measure(accelerator, threads):
+def measure(accelerator, threads, precision="32-true"):
     torch.set_num_threads(threads)
     corpus = load_corpus(WahSimConfig(n_train=3 * SEQUENCES, n_test1=900, n_test2=0))
     corpus = corpus.among(("put_fridge",))
@@ -94,6 +94,7 @@ def measure(accelerator, threads):
 
     torch.manual_seed(0)
     settings = TrainerConfig(EPOCHS, BATCH, RATE, weight_decay=0, folds=0, accelerator=accelerator)
+    settings.precision = precision
     recipe, moments = Recipe(NETWORK, settings), []
     with TemporaryDirectory() as work:
         train(
@@ -118,7 +119,11 @@ def main():
     on_gpu = measure("cuda", 1) if torch.cuda.is_available() else ["not measured"] * 4
     print_table(
         ["Device", "Ours", "Plain Lightning", "Example per prefix", "Held-out loss, ours / plain"],
-        [*([f"CPU, threads={n}", *measure("cpu", n)] for n in (1, 2)), ["GPU", *on_gpu]],
+        [
+            *([f"CPU, threads={n}", *measure("cpu", n)] for n in (1, 2)),
+            ["CPU, threads=1, ours in `bf16-mixed`", *measure("cpu", 1, "bf16-mixed")],
+            ["GPU", *on_gpu],
+        ],
     )
 
 

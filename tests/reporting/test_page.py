@@ -89,12 +89,12 @@ def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
 
 
 def test_live_decisions_are_shown_with_the_reason_for_none(open_report, kitchen):
-    made = {"error_rate": 0.05, "threshold": 0.8, "decided": 0.5, "error": 0.25}
+    made = {"error_rate": 0.1, "threshold": 0.8, "decided": 0.5, "error": 0.25}
     made |= {"mean_actions_seen": 1.5, "mean_fraction_seen": 0.75}
     refused = {"error_rate": 0.01, "threshold": None, "decided": 0, "reason": "Too few sequences."}
     page = open_report(replace(kitchen, metrics=kitchen.metrics | {"decisions": [made, refused]}))
     assert "decides 50% of sequences, after 1.5 actions" in page.inner_text("#answer")
-    assert "5%\t0.800\t50.0%\t25.0%\t1.5\t75%" in page.inner_text("#scores")
+    assert "10%\t0.800\t50.0%\t25.0%\t1.5\t75%" in page.inner_text("#scores")
     assert "1%\tToo few sequences." in page.inner_text("#scores")
 
 
