@@ -26,6 +26,8 @@ _FOLDS = 4
 # These keep large corpora cheap.
 _ENOUGH_HELD_OUT = 10_000  # prefixes, for the temperature
 _MOST_PER_TREE = 200_000  # prefixes × intentions
+_FOREST_OVER_TREE = 5
+_DENSE_FROM = 0.02  # above this density, trees grow faster on a plain array
 
 
 def baseline_probabilities(corpus: Corpus, seed: int) -> dict[str, Ragged]:
@@ -70,12 +72,12 @@ def _fit(
     elif name == "logistic_regression":
         classifier = LogisticRegression(max_iter=300)
     else:
-        classifier = RandomForestClassifier(
-            100,
-            n_jobs=-1,
-            max_samples=min(len(labels), _MOST_PER_TREE // max(n_intentions, 10)),
-            random_state=seed % 2**32,
-        )
+        per_tree = min(len(labels), _MOST_PER_TREE // max(n_intentions, 10))
+        classifier = RandomForestClassifier(100, max_samples=per_tree, n_jobs=-1, random_state=seed)
+        rows = np.random.default_rng(seed).permutation(len(labels))[: _FOREST_OVER_TREE * per_tree]
+        features, labels = features[rows], labels[rows]
+        if features.nnz > _DENSE_FROM * np.prod(features.shape):
+            features = features.toarray(order="F")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         classifier.fit(features, labels)
     classifier.n_jobs = None  # threads would add up the trees' votes in a changing order

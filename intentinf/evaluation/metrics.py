@@ -74,8 +74,10 @@ def score(
             "accuracy": ours.outcomes.credit - theirs.credit,
             "log_loss": ours.outcomes.surprise - theirs.surprise,
         }
+        sheet = _Sheet(theirs, posteriors.fractions)
         return {
-            **_Sheet(theirs, posteriors.fractions).whole(),
+            **sheet.whole(),
+            "by_split": sheet.by(sequences["split"]),
             **_step_scores(steps.take(scored), labels),
             "ours_minus_baseline": {
                 name: paired_interval(values, users, seed)._asdict()

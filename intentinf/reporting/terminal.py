@@ -90,12 +90,16 @@ def _print_scores(results: Results) -> None:
             f"{theirs['log_loss']:.3f}; ours minus that {gap['mean']:+.3f} "
             f"({gap['low']:+.3f} to {gap['high']:+.3f})"
         )
-    if folded := metrics.get("cross_validation"):
-        scores = folded["overall"]
-        say(
-            f"Cross-validation within the training data: accuracy {scores['accuracy']:.1%}, "
-            f"log loss {scores['log_loss']:.3f}"
-        )
+    if len(metrics["by_split"]) > 1:
+        for split, ours in metrics["by_split"].items():
+            losses = {
+                "ours": ours,
+                **{n: b["by_split"][split] for n, b in metrics["baselines"].items()},
+            }
+            listed = (
+                f"{spoken(n)} {each['overall']['log_loss']:.3f}" for n, each in losses.items()
+            )
+            say(f"Log loss on {split}: {', '.join(listed)}")
 
 
 def _print_predictions(results: Results) -> None:

@@ -77,6 +77,8 @@ def test_the_terminal_shows_the_result_and_no_library_noise(main_job):
     assert outcome.trained == INTENTIONS
     assert folder.name in outcome.out
     assert "wandb sync" in outcome.out
+    second = metrics(folder)["by_split"]["test2"]["overall"]["log_loss"]
+    assert f"Log loss on test2: ours {second:.3f}" in outcome.out
     for noise in ("Warning", "HYDRA", "wandb:", "Chain", "GPU available", "Traceback"):
         assert noise not in outcome.out + outcome.err
 
