@@ -27,6 +27,7 @@ from intentinf.errors import InputError
 # Particles at the first try. With fewer weighed ones, a 5% quantile is no surer than Stan's.
 FIRST_FILTERED = 512
 FIRST_WEIGHED = 4096
+MOST_SHARED = 2048  # a prefix that needs more than its sequence's pass has gets a pass of its own
 # Beyond these a posterior is smooth enough for importance sampling, which is then the cheaper.
 LONG_STEPS_PER_INTENTION = 2
 SMOOTH_ALPHA = 0.25
@@ -77,10 +78,12 @@ def sample(
     run = _Run(prefixes, alpha, config, rng)
     is_exact = _is_exact(prefixes, config)
     is_long = ~is_exact & (prefixes.n_observed > LONG_STEPS_PER_INTENTION * prefixes.n_intentions)
-    alone = np.arange(len(prefixes))
+    is_short, alone = ~is_exact & ~is_long, np.arange(len(prefixes))
     with _one_thread(), torch.inference_mode():
         run.enumerate(np.flatnonzero(is_exact))
-        run.refine(run.filter, ~is_exact & ~is_long, prefixes.owners, FIRST_FILTERED)
+        run.refine(run.filter, is_short, prefixes.owners, FIRST_FILTERED, MOST_SHARED)
+        is_hard = is_short & (run.error > config.tolerance)
+        run.refine(run.filter_telling_first, is_hard, alone, MOST_SHARED)
         run.refine(run.weigh, is_long & (alpha >= SMOOTH_ALPHA), alone, FIRST_WEIGHED)
         run.refine(run.filter_shuffled, run.unsettled, alone, FIRST_WEIGHED)
     estimates = Estimates.blank(len(prefixes), prefixes.n_intentions)
@@ -94,7 +97,7 @@ def _is_exact(prefixes: PrefixSet, config: FilterConfig) -> np.ndarray:
 
 
 class _Run:
-    """The best estimate so far of each prefix, and the three ways to get one."""
+    """The best estimate so far of each prefix, and the ways to get one."""
 
     def __init__(
         self, prefixes: PrefixSet, alpha: float, config: FilterConfig, rng: np.random.Generator
@@ -115,10 +118,13 @@ class _Run:
         chosen: np.ndarray,
         teams: np.ndarray,
         first: int,
+        most: int | None = None,
     ) -> None:
         """Add particles until the errors are small. Prefixes of one team share their particles."""
         members = np.flatnonzero(chosen)
-        most = self.config.max_particles // ISLANDS * ISLANDS
+        most = (
+            min(self.config.max_particles, most or self.config.max_particles) // ISLANDS * ISLANDS
+        )
         needs = np.full(len(members), min(first, most))
         while len(members):
             by_team = np.zeros(teams.max() + 1, dtype=np.int64)
@@ -150,7 +156,16 @@ class _Run:
 
     def filter_shuffled(self, members: np.ndarray, particles: int) -> np.ndarray:
         """The order of the steps changes no posterior, and a random one holds no late surprise."""
-        p = Ragged.from_sequences([self.rng.permutation(self.prefixes[index]) for index in members])
+        return self._filter_each(self.rng.permutation, members, particles)
+
+    def filter_telling_first(self, members: np.ndarray, particles: int) -> np.ndarray:
+        """Among many intentions, few particles would hand a vague first step to the leader."""
+        return self._filter_each(_telling_first, members, particles)
+
+    def _filter_each(
+        self, reorder: Callable[[np.ndarray], np.ndarray], members: np.ndarray, particles: int
+    ) -> np.ndarray:
+        p = Ragged.from_sequences([reorder(self.prefixes[index]) for index in members])
         return self._filter(PrefixSet(p, np.arange(len(p)), p.lengths), members, particles)
 
     def _filter(self, part: PrefixSet, members: np.ndarray, particles: int) -> np.ndarray:
@@ -183,6 +198,12 @@ class _Run:
         better = error <= self.error[members]
         self.summary[:, members[better]] = summary[:, better]
         self.error[members[better]] = error[better]
+
+
+def _telling_first(p: np.ndarray) -> np.ndarray:
+    """The steps, by how clearly they point to the intention that explains most of them."""
+    credit = p / p.sum(axis=1, keepdims=True)
+    return p[np.argsort(-credit[:, credit.sum(axis=0).argmax()], kind="stable")]
 
 
 def _device(config: FilterConfig) -> torch.device:

@@ -113,6 +113,12 @@ def test_the_error_estimate_is_honest_and_follows_the_tolerance(length, n):
         assert 0.2 < actual / found.error.mean() < 1.6
 
 
+def test_a_leader_among_many_that_starts_vaguely_needs_few_particles():
+    p = np.array([[1, 0.05]] * 25 + [[1, 1e-4]] * 10)
+    found = filtered(np.repeat(p, (1, 99), axis=1), max_particles=4096)
+    assert_close(found, two_teams(p, (1, 99), 1.0))
+
+
 def test_too_few_particles_are_flagged():
     posteriors = infer([random_evidence(0, 60, 9)], sampler=FilterConfig(max_particles=64))
     assert posteriors.flagged[0, -1]
