@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,11 @@ def real_data():
     if not folder:
         pytest.skip("INTENTINF_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+def pytest_configure():
+    # A suite started in the background inherits an ignored Ctrl-C, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
