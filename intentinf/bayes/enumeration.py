@@ -40,7 +40,7 @@ def enumerate_counts(
         weights = p.new_zeros(counts.shape[1], batch).index_add_(0, targets, flow.flatten(0, 1))
         weights /= weights.sum(0)
         if len(rows := np.flatnonzero(wanted[:, k - 1])):
-            chosen = weights[:, rows]
+            chosen = weights[:, torch.as_tensor(rows)]
             chances = p.new_zeros(n, k + 1, len(rows))
             for intention in range(n):
                 chances[intention].index_add_(0, counts[intention], chosen)

@@ -49,8 +49,9 @@ def filter_counts(
             weights /= sums[..., None]
             island_log_weights = (island_log_weights + sums.log()).log_softmax(-1)
             if len(rows):
-                islands = _count_chances(mass[rows], weights[rows], alpha, k)
-                yield k, rows, *_pool(islands, island_log_weights[rows].exp(), alpha)
+                at = torch.as_tensor(rows)
+                islands = _count_chances(mass[at], weights[at], alpha, k)
+                yield k, rows, *_pool(islands, island_log_weights[at].exp(), alpha)
             if k < length and weights.square().sum(-1).mean() * size * RESAMPLE_BELOW > 1:
                 mass = _resample(mass, weights, rng)
                 weights.fill_(1 / size)

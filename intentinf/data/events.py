@@ -79,6 +79,6 @@ def _name_splits(corpus: Corpus, source: str, *, for_training: bool) -> Corpus:
     splits = given.map({text: name or default for text, name in names.items()})
     corpus = corpus.assign(split=np.where(labelled, splits.to_numpy(dtype=object), UNLABELLED))
     if for_training and not labelled.all():
-        unlabelled = counted((~labelled).sum(), "unlabelled sequence")
+        unlabelled = counted(int((~labelled).sum()), "unlabelled sequence")
         return corpus.noting(f"{unlabelled} will be predicted and not scored.")
     return corpus

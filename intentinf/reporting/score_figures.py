@@ -63,7 +63,7 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
     axes.imshow(hits, cmap="Blues", vmin=0, vmax=1.35, interpolation="none")
     wrong = np.ma.masked_equal(errors, 0)
     axes.imshow(wrong, cmap="Oranges", norm=PowerNorm(0.5, 0, 1.2), interpolation="none")
-    for row, column in np.argwhere(rates >= 0.005):
+    for row, column in np.argwhere(rates >= 0.005).tolist():
         dark = rates[row, column] > (0.75 if row == column else 0.5)
         text, colour = f"{100 * rates[row, column]:.0f}", "white" if dark else style.INK
         axes.text(column, row, text, ha="center", va="center_baseline", color=colour, size=8.5)
