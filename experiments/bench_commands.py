@@ -82,7 +82,7 @@ def tasks(size: str, folder: Path) -> Iterator[tuple[str, float]]:
         "infer": [f"from_dir={size}", FILTER],
         "predict": [*data, model, FILTER],
         "track": [model],
-        "cross_validate": [*data, FILTER],
+        "cross_validate": [*data, FILTER, "user_folds=2"],
     }.items():
         command = [RUN, f"task={task}", *arguments]
         yield f"`task={task}`, {about}", seconds(command, folder, lines * (task == "track"))

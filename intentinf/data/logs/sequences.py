@@ -66,6 +66,6 @@ def _first_values(values: Coded, ids: Coded) -> tuple[Coded, np.ndarray]:
     rows = np.flatnonzero(filled)
     first = np.full(len(ids.values), len(filled))
     np.minimum.at(first, ids.codes[rows], rows)
-    codes = np.append(values.codes, len(values.values))[first]
+    codes = np.append(values.codes, [len(values.values)])[first]
     chosen = Coded(codes, [*values.values, ""]).map(str)
     return chosen, filled & (codes[ids.codes] != values.codes)
