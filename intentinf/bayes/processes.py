@@ -6,6 +6,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
@@ -57,7 +58,13 @@ def run_jobs(jobs: Sequence[Callable[[], None]], workers: int) -> None:
     console = Console(stderr=True)
     quiet = not (console.is_terminal or console.is_jupyter) or len(jobs) == 1
     tied = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
-    with unwinding_on_sigterm(), joblib.parallel_config("loky", inner_max_num_threads=1, **tied):
+    with (
+        unwinding_on_sigterm(),
+        joblib.parallel_config("loky", inner_max_num_threads=1, **tied),
+        warnings.catch_warnings(),
+    ):
+        # Loky takes a late import of torch for a leak, and replaces the worker at no loss.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
         done = parallel(joblib.delayed(job)() for job in jobs)
         try:
