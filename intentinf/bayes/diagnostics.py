@@ -24,7 +24,7 @@ class Diagnostics(NamedTuple):
 @cache
 def import_arviz() -> ModuleType:
     """ArviZ 0.23 prints a notice on import, and keeps its date in a file that processes race on."""
-    logging.getLogger("arviz.preview").setLevel(logging.WARNING)
+    logging.getLogger("arviz").setLevel(logging.WARNING)
     with FileLock(cache_dir() / "arviz.lock"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=FutureWarning, message=r"\s*ArviZ is undergoing")
         import arviz
