@@ -1,6 +1,6 @@
 """Time and peak memory of reading simulated logs, and a simulated file in WAH's layout.
 
-    python experiments/bench_reading.py [--events 5000000] [--wah-mb 2000]
+    python -m experiments.bench_reading [--events 5000000] [--wah-mb 2000]
 
 Each file is read by a new process. Times include importing the reader and its libraries.
 """
@@ -40,7 +40,7 @@ def write_log(path: Path, n_events: int, order: str, shuffled: bool) -> None:
     import pyarrow.compute as pc
     import pyarrow.csv
     import pyarrow.parquet
-    from simulate_log import simulate_log
+    from experiments.simulate_log import simulate_log
 
     log = simulate_log(n_events // MEAN_LENGTH, n_intentions=10, mean_length=MEAN_LENGTH)
     table = pa.Table.from_pandas(log.sample(frac=1, random_state=0) if shuffled else log)

@@ -1,6 +1,6 @@
 """Write a simulated log of any size, for scale tests.
 
-    python experiments/simulate_log.py simulated.csv --intentions 100 --sequences 3000
+    python -m experiments.simulate_log simulated.csv --intentions 100 --sequences 3000
 
 All intentions share one Markov chain over the actions, and each favours a few actions of its own.
 """
