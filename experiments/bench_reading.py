@@ -40,6 +40,7 @@ def write_log(path: Path, n_events: int, order: str, shuffled: bool) -> None:
     import pyarrow.compute as pc
     import pyarrow.csv
     import pyarrow.parquet
+
     from experiments.simulate_log import simulate_log
 
     log = simulate_log(n_events // MEAN_LENGTH, n_intentions=10, mean_length=MEAN_LENGTH)
