@@ -8,6 +8,7 @@ back to the filter if that fails. The same code runs on a CPU and a GPU, for one
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import comb
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from intentinf.errors import InputError
 FIRST_FILTERED = 512
 FIRST_WEIGHED = 4096
 MOST_SHARED = 2048  # a prefix that needs more than its sequence's pass has gets a pass of its own
+MOST_UNADAPTED = 32_768  # a proposal that needs more is first moved by pilot runs
 # Beyond these a posterior is smooth enough for importance sampling, which is then the cheaper.
 LONG_STEPS_PER_INTENTION = 2
 SMOOTH_ALPHA = 0.25
@@ -62,13 +64,13 @@ def divide(prefixes: PrefixSet, config: FilterConfig) -> tuple[list[np.ndarray],
     seconds = np.where(_is_exact(prefixes, config), 3e-6 * n, 3e-5 * n + 2e-6 * steps)
     begins = np.diff(prefixes.owners, prepend=-1) != 0
     before = np.maximum.accumulate((np.cumsum(seconds) - seconds) * begins)
-    cuts = np.flatnonzero(np.diff(before // SHARD_SECONDS[_device(config).type])) + 1
+    cuts = np.flatnonzero(np.diff(before // SHARD_SECONDS[device_of(config).type])) + 1
     shards = np.split(np.arange(len(prefixes)), cuts)
     return shards, [float(seconds[members].sum()) for members in shards]
 
 
 def uses_cores(config: FilterConfig) -> bool:
-    return _device(config).type == "cpu"
+    return device_of(config).type == "cpu"
 
 
 def sample(
@@ -84,7 +86,10 @@ def sample(
         run.refine(run.filter, is_short, prefixes.owners, FIRST_FILTERED, MOST_SHARED)
         is_hard = is_short & (run.error > config.tolerance)
         run.refine(run.filter_telling_first, is_hard, alone, MOST_SHARED)
-        run.refine(run.weigh, is_long & (alpha >= SMOOTH_ALPHA), alone, FIRST_WEIGHED)
+        is_smooth = is_long & (alpha >= SMOOTH_ALPHA)
+        run.refine(run.weigh, is_smooth, alone, FIRST_WEIGHED, MOST_UNADAPTED)
+        is_skewed = ~is_exact & (alpha >= SMOOTH_ALPHA) & (run.error > config.tolerance)
+        run.refine(partial(run.weigh, adapt=True), is_skewed, alone, MOST_UNADAPTED)
         run.refine(run.filter_shuffled, run.unsettled, alone, FIRST_WEIGHED)
     estimates = Estimates.blank(len(prefixes), prefixes.n_intentions)
     estimates.share_mean, estimates.share_q05, estimates.share_q95 = run.summary
@@ -103,7 +108,7 @@ class _Run:
         self, prefixes: PrefixSet, alpha: float, config: FilterConfig, rng: np.random.Generator
     ) -> None:
         self.prefixes, self.alpha, self.config, self.rng = prefixes, alpha, config, rng
-        self.n, self.device = prefixes.n_intentions, _device(config)
+        self.n, self.device = prefixes.n_intentions, device_of(config)
         self.chunk = CHUNK[self.device.type]
         self.summary = np.full((3, len(prefixes), self.n), np.nan)
         self.error = np.full(len(prefixes), np.inf)
@@ -185,11 +190,13 @@ class _Run:
             self._keep(members[joined], summarise(torch.cat(chances), self.alpha), errors[joined])
         return errors
 
-    def weigh(self, members: np.ndarray, particles: int) -> np.ndarray:
+    def weigh(self, members: np.ndarray, particles: int, adapt: bool = False) -> np.ndarray:
         errors = np.empty(len(members))
         size = 8 * self.chunk // (self.n * (self.n + self.prefixes.n_observed[members].max()))
         for p, places in by_prefix(self.prefixes.take(members), size, self.device):
-            summary, error = weigh_shares(p, self.alpha, particles, self.chunk, self.rng)
+            summary, error = weigh_shares(
+                p, self.alpha, particles, self.chunk, self.rng, adapt=adapt
+            )
             errors[places] = error.cpu().numpy()
             self._keep(members[places], summary.cpu().numpy(), errors[places])
         return errors
@@ -206,7 +213,7 @@ def _telling_first(p: np.ndarray) -> np.ndarray:
     return p[np.argsort(-credit[:, credit.sum(axis=0).argmax()], kind="stable")]
 
 
-def _device(config: FilterConfig) -> torch.device:
+def device_of(config: FilterConfig) -> torch.device:
     if config.device != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if config.device == "cuda":

@@ -6,6 +6,7 @@ as mass / sum(mass) with Gamma masses: a root of the masses is then nearly norma
 Hilferty 1931), and the normal at its mode is a close proposal for importance sampling.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,12 +20,15 @@ STEPS_PER_LOGARITHM = 32
 BINS = 256
 # A proposal that is a little too wide costs less than one that is a little too narrow.
 WIDEN = 1.06
+PILOTS, PILOT_PARTICLES = 3, 8192
+STRETCH = 1.6
 
 
 class Proposal(NamedTuple):
-    """mass = total · mode · (1 + scale @ x)^power, for a standard normal x."""
+    """mass = total · mode · (centre + scale @ x)^power, for a standard normal x."""
 
     mode: torch.Tensor  # B×N, a share
+    centre: torch.Tensor  # B×N×1
     scale: torch.Tensor  # B×N×N
     total: torch.Tensor  # B
     # The total is free to have any Gamma distribution, and gets the shape Nα + extra.
@@ -32,25 +36,63 @@ class Proposal(NamedTuple):
 
 
 def weigh_shares(
-    p: torch.Tensor, alpha: float, particles: int, chunk: int, rng: np.random.Generator
+    p: torch.Tensor,
+    alpha: float,
+    particles: int,
+    chunk: int,
+    rng: np.random.Generator,
+    *,
+    adapt: bool,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Mean, 5% and 95% quantile (3×B×N) and error (B), after all the steps of `p` (B×L×N)."""
-    batch, _, n = p.shape
-    power = 2 + 1 / alpha
-    proposal = _propose(p, alpha, power)
+    proposal = _propose(p, alpha)
     # Scaled so, a step's likelihood is near 1 and a product of steps stays within float32.
     p = p / (p @ proposal.mode[..., None])
     p = torch.where(p < 1e-20, 0, p).float()
+    proposal = Proposal(*(part.float() for part in proposal))
+    if adapt:
+        proposal = _adapted(proposal, p, alpha, chunk, rng)
+    normal = _normal_points(p, particles, rng)
+    found = [_summarise(*part) for part in _weigh(proposal, normal, p, alpha, chunk)]
+    summaries, errors = zip(*found, strict=True)
+    return torch.cat(summaries, dim=1), torch.cat(errors).nan_to_num(torch.inf)
+
+
+def _adapted(
+    proposal: Proposal, p: torch.Tensor, alpha: float, chunk: int, rng: np.random.Generator
+) -> Proposal:
+    """Moved to where pilot runs find the weight, and stretched along the way that it moved.
+
+    Many faint rivals together can hold far more of the share than they do at the mode.
+    """
+    scale, moved, adapted = proposal.scale, torch.zeros_like(proposal.centre), proposal
+    stretch = identity = torch.eye(p.shape[-1]).to(p)
+    for _ in range(PILOTS):
+        normal = _normal_points(p, PILOT_PARTICLES, rng)
+        weights = torch.cat([weights for _, weights in _weigh(adapted, normal, p, alpha, chunk)])
+        moved = moved + stretch @ (weights @ normal.T)[..., None]
+        way = torch.nn.functional.normalize(moved, dim=1)
+        stretch = identity + (STRETCH - 1) * way @ way.mT
+        adapted = proposal._replace(centre=1 + scale @ moved, scale=scale @ stretch)
+    return adapted
+
+
+def _normal_points(p: torch.Tensor, particles: int, rng: np.random.Generator) -> torch.Tensor:
+    n = p.shape[-1]
     shifts = torch.from_numpy(rng.random((n, ISLANDS, 1), np.float32)).to(p)
     uniform = (_sobol(n, particles // ISLANDS, p.device) + shifts).frac_().view(n, particles)
-    normal = torch.special.ndtri(uniform.clamp_(min=1e-7))
-    log_proposal = -0.5 * normal.square().sum(0)
+    return torch.special.ndtri(uniform.clamp_(min=1e-7))
 
-    summaries, errors = [], []
-    size = max(1, chunk // (n * particles))
-    for start in range(0, batch, size):
-        mode, scale, total, extra = (part[start : start + size].float() for part in proposal)
-        root = (scale @ normal).add_(1)
+
+def _weigh(
+    proposal: Proposal, normal: torch.Tensor, p: torch.Tensor, alpha: float, chunk: int
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """The particles' shares and weights, for a few rows of the batch at a time."""
+    power, log_proposal = _power(alpha), -0.5 * normal.square().sum(0)
+    size = max(1, chunk // normal.numel())
+    for start in range(0, len(p), size):
+        mode, centre, scale, total, extra = (part[start : start + size] for part in proposal)
+        root = (scale @ normal).add_(centre)
         outside = root.amin(1) <= 0
         log_root = root.clamp_(min=1e-4).log_()
         share = (log_root * power).exp_().mul_(mode[..., None])
@@ -60,15 +102,15 @@ def weigh_shares(
         log_weights += extra[:, None] * sums.log() - total[:, None] * (sums - 1)
         for steps in p[start : start + size].split(STEPS_PER_LOGARITHM, dim=1):
             log_weights += (steps @ share).prod(1).log_()
-        weights = log_weights.masked_fill_(outside, -torch.inf).softmax(-1).nan_to_num_(0)
-        summary, error = _summarise(share, weights)
-        summaries.append(summary)
-        errors.append(error)
-    return torch.cat(summaries, dim=1), torch.cat(errors).nan_to_num(torch.inf)
+        yield share, log_weights.masked_fill_(outside, -torch.inf).softmax(-1).nan_to_num_(0)
 
 
-def _propose(p: torch.Tensor, alpha: float, power: float) -> Proposal:
-    _, length, n = p.shape
+def _power(alpha: float) -> float:
+    return 2 + 1 / alpha
+
+
+def _propose(p: torch.Tensor, alpha: float) -> Proposal:
+    (_, length, n), power = p.shape, _power(alpha)
     barrier = alpha - 1 / power
     identity = barrier * torch.eye(n).to(p)
     mass = barrier + (p / p.sum(-1, keepdim=True)).sum(1)
@@ -87,7 +129,7 @@ def _propose(p: torch.Tensor, alpha: float, power: float) -> Proposal:
     curvature -= (length - extra)[:, None, None] * mode[:, :, None] * mode[:, None]
     factor = torch.linalg.cholesky_ex(curvature).L
     scale = torch.linalg.solve_triangular(factor.mT, torch.eye(n).to(p) * WIDEN / power, upper=True)
-    return Proposal(mode, scale, n * barrier + extra, extra)
+    return Proposal(mode, torch.ones_like(mode)[..., None], scale, n * barrier + extra, extra)
 
 
 @lru_cache(maxsize=16)

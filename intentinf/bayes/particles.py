@@ -102,7 +102,12 @@ def _pool(
 def island_error(
     means: torch.Tensor, weights: torch.Tensor, mean: torch.Tensor, variance: torch.Tensor
 ) -> torch.Tensor:
-    """The pooled mean's standard error over the posterior's, as an RMS over the intentions."""
+    """The pooled mean's standard error over the posterior's, judged by the worst intention.
+
+    With eight islands the worst of many estimates is up to twice the truth by chance, so half of it
+    counts. Where the intentions are alike, their root mean square is the better estimate.
+    """
     # Unweighted, so that one island which outweighs the rest does not hide their disagreement.
     spread = (means - mean[..., None]).square().sum(-1) / (ISLANDS - 1)
-    return ((spread / variance).mean(-1) * weights.square().sum(-1)).sqrt()
+    squares = spread / variance * weights.square().sum(-1, keepdim=True)
+    return squares.mean(-1).maximum(squares.amax(-1) / 4).sqrt()

@@ -46,7 +46,9 @@ def two_teams(p, sizes, alpha):
     edges = np.linspace(0, 1, 4001)
     first = (edges[1:] + edges[:-1]) / 2
     log_likelihood = np.log(np.outer(p[:, 0], first) + np.outer(p[:, 1], 1 - first)).sum(axis=0)
-    prior = np.diff(stats.beta.cdf(edges, alpha * sizes[0], alpha * sizes[1]))
+    total = stats.beta(alpha * sizes[0], alpha * sizes[1])
+    # From the nearer end, where the differences keep their digits.
+    prior = np.where(first < total.median(), np.diff(total.cdf(edges)), -np.diff(total.sf(edges)))
     weights = prior * special.softmax(log_likelihood)
     weights /= weights.sum()
 

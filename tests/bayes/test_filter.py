@@ -8,6 +8,7 @@ import torch
 from intentinf import InputError, infer
 from intentinf.bayes.config import FilterConfig, StanConfig
 from intentinf.bayes.filter import share_of
+from intentinf.bayes.particles import island_error
 from tests.bayes.exact import (
     assert_close,
     brute_force,
@@ -117,6 +118,22 @@ def test_a_leader_among_many_that_starts_vaguely_needs_few_particles():
     p = np.array([[1, 0.05]] * 25 + [[1, 1e-4]] * 10)
     found = filtered(np.repeat(p, (1, 99), axis=1), max_particles=4096)
     assert_close(found, two_teams(p, (1, 99), 1.0))
+
+
+@pytest.mark.parametrize(("length", "rivals"), [(150, 0.7), (150, 0.65), (80, 0.5)])
+def test_a_leader_among_many_faint_rivals_is_right_or_flagged(length, rivals):
+    p = np.tile([1, rivals], (length, 1))
+    evidence, exact = np.repeat(p, (1, 49), axis=1), two_teams(p, (1, 49), 1.0)
+    assert_close(filtered(evidence), exact)
+    hurried = infer([evidence], (1.0,), sampler=FilterConfig(max_particles=2048))
+    assert hurried.flagged.all()
+
+
+def test_one_bad_intention_among_many_is_not_averaged_away():
+    means = torch.zeros(1, 50, 8)
+    means[0, 0] = torch.tensor([1.0, -1.0] * 4)
+    error = island_error(means, torch.full((1, 8), 1 / 8), torch.zeros(1, 50), torch.ones(1, 50))
+    assert error.item() == pytest.approx(means[0, 0].std().item() / 8**0.5 / 2)
 
 
 def test_too_few_particles_are_flagged():
