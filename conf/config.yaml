@@ -24,5 +24,5 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${output_dir}/work/hydra
+    dir: ${expanduser:${output_dir}}/work/hydra
     subdir: .

@@ -56,7 +56,7 @@ def log_losses(corpus: Corpus) -> dict[str, float]:
         test = fold.take(~fold.is_training)
         seen = prefix_lengths(test.actions.lengths, TEN_FRACTIONS)
         for name, model in variants(fold):
-            probability = model.evidence(test).probability(np.ones(len(model.intentions)))
+            probability = model.evidence(test).probability(model.parts.prior)
             surprises[name].append(surprise(probability.at_prefixes(seen), test.labels))
     return {name: np.concatenate(parts).mean() for name, parts in surprises.items()}
 

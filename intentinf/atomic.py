@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 DRAFT_PREFIX = ".draft-"
 
@@ -22,3 +23,11 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder from which files can be moved into `folder`. The rest is deleted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as draft:
+        yield Path(draft)

@@ -1,10 +1,11 @@
-"""Where the shipped files and the user's cache are."""
+"""Where the shipped files and the user's cache are, and which config keys name a place."""
 
 import os
 from pathlib import Path
 
 import platformdirs
 
+PATH_KEYS = ("output_dir", "from_dir", "model_dir", "dataset.path", "sampler.stan_file")
 _PACKAGE = Path(__file__).resolve().parent
 
 

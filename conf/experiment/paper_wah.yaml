@@ -10,6 +10,9 @@ trainer:
   batch_size: 32
   learning_rate: 3e-4
 
+inference:
+  prior: uniform
+
 # The paper gives no width.
 model:
   width: 128

@@ -8,6 +8,7 @@ from typing import Any
 from intentinf.errors import InputError
 
 TEN_FRACTIONS = tuple(tenths / 10 for tenths in range(1, 11))
+LEARNED, UNIFORM = "learned", "uniform"
 ALPHA_RANGE = (1e-3, 1e4)
 
 
@@ -23,13 +24,18 @@ def _require_at_least(config: object, **minima: int) -> None:
             raise InputError(f"sampler.{key} is {value}; it must be at least {least}.")
 
 
+def _require_own_name(config: "SamplerConfig") -> None:
+    if config.name != type(config).name:
+        raise InputError(f"sampler.name is {config.name!r}; choose with sampler=stan or filter.")
+
+
 @dataclass
 class InferenceConfig:
     fractions: list[float] = field(default_factory=lambda: list(TEN_FRACTIONS))
     # The Dirichlet concentration of the share. It does not touch the probability.
     alpha: float = 1.0
-    # Weights by intention name, or in the intentions' order. They do not touch the share.
-    prior: Any = None
+    # learned, uniform, or weights by name or by position. It does not touch the share.
+    prior: Any = LEARNED
 
     def __post_init__(self) -> None:
         try:
@@ -63,6 +69,7 @@ class StanConfig:
     stan_file: str | None = None
 
     def __post_init__(self) -> None:
+        _require_own_name(self)
         _require_at_least(self, chains=2, warmup=1, draws=10, min_ess=0, retries=0, keep_draws=0)
         if not 0.1 <= self.adapt_delta < 1:
             raise InputError(f"sampler.adapt_delta is {self.adapt_delta}; it must lie in [0.1, 1).")
@@ -83,6 +90,7 @@ class FilterConfig:
     device: str = "auto"
 
     def __post_init__(self) -> None:
+        _require_own_name(self)
         _require_at_least(self, exact_budget=0, max_particles=64)
         if not 0 < self.tolerance < math.inf:
             raise InputError(f"sampler.tolerance is {self.tolerance}; it must be above 0.")

@@ -30,6 +30,8 @@ class Evidence:
     action_names: tuple[str, ...] = ()
     simulated: bool = False
     virtual_users: bool = False
+    prior: np.ndarray | None = None  # as learnt in training: one for all, or a row per sequence
+    trained_on: np.ndarray | None = None  # which sequences the model learnt from; never scored
 
     def probability(self, prior: np.ndarray) -> Ragged:
         """After each step, the chance that the whole sequence has each intention."""
@@ -37,4 +39,5 @@ class Evidence:
         if log_likelihood is None:
             steps = np.where(np.isneginf(self.log_p.values), LOG_OF_ZERO, self.log_p.values)
             log_likelihood = self.log_p.like(steps.astype(np.float64, copy=False)).cumsum()
+        prior = prior[self.log_p.owners] if prior.ndim == 2 else prior
         return self.log_p.like(posterior(log_likelihood.values, prior))

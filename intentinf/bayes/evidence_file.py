@@ -15,11 +15,11 @@ from intentinf.bayes.own_evidence import check_log_p, evidence_from_arrays
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OWN_COLUMN = "column:"
 _KEYS = {
     *("format_version", "p", "log_p", "lengths", "intentions", "actions", "action_names"),
-    *("calibrated", "simulated", "virtual_users", *SEQUENCE_COLUMNS),
+    *("calibrated", "prior", "trained_on", "simulated", "virtual_users", *SEQUENCE_COLUMNS),
 }
 
 
@@ -35,6 +35,9 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
     }
     if evidence.calibrated is not None:
         arrays["calibrated"] = evidence.calibrated.values
+    for key in ("prior", "trained_on"):
+        if getattr(evidence, key) is not None:
+            arrays[key] = getattr(evidence, key)
     if evidence.actions is not None:
         arrays["actions"] = evidence.actions.values
     for name, column in evidence.sequences.items():
@@ -65,7 +68,7 @@ def load_evidence(path: Path) -> Evidence:
 
 
 def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
-    if not np.array_equal(arrays.get("format_version", FORMAT_VERSION), FORMAT_VERSION):
+    if np.asarray(arrays.get("format_version", 1)).tolist() not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"its format is {arrays['format_version']}; upgrade intentinf to read it.")
     if unknown := [key for key in arrays if key not in _KEYS and not key.startswith(OWN_COLUMN)]:
         raise InputError(f"unknown array `{unknown[0]}`; the names are {', '.join(sorted(_KEYS))}.")
@@ -106,6 +109,9 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
     action_names = tuple(_text("action_names", arrays.get("action_names", np.empty(0))))
     if action_names and actions and not np.isin(actions.values, range(len(action_names))).all():
         raise InputError("`actions` must be indices into `action_names`.")
+    trained_on = arrays.get("trained_on")
+    if trained_on is not None and (trained_on.shape, trained_on.dtype) != (lengths.shape, bool):
+        raise InputError("`trained_on` must be true or false for each sequence.")
     # A prediction may meet a label that its model lacks. In a hand-made file that is a slip.
     strangers = sorted(set(given.sequences["true_intention"]) - {"", *given.intentions})
     if strangers and "format_version" not in arrays:
@@ -122,7 +128,17 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
         action_names,
         simulated=bool(np.any(arrays.get("simulated", False))),
         virtual_users=bool(np.any(arrays.get("virtual_users", False))),
+        prior=_prior(arrays["prior"], given) if "prior" in arrays else None,
+        trained_on=trained_on,
     )
+
+
+def _prior(prior: np.ndarray, evidence: Evidence) -> np.ndarray:
+    width = len(evidence.intentions)
+    fits = prior.shape in ((width,), (len(evidence.log_p), width)) and prior.dtype.kind == "f"
+    if not (fits and (prior >= 0).all() and np.allclose(prior.sum(axis=-1), 1)):
+        raise InputError(f"`prior` must be {width} probabilities that add up to 1.")
+    return prior
 
 
 def _text(key: str, values: np.ndarray) -> list[str]:

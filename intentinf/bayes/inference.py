@@ -23,7 +23,7 @@ def infer(
     sampler: str | SamplerConfig = "stan",
     seed: int = 0,
     *,
-    prior: Prior = None,
+    prior: Prior = InferenceConfig.prior,
     actions: Iterable[Any] | None = None,
     log: bool = False,
     intentions: Sequence[str] | None = None,
@@ -38,7 +38,8 @@ def infer(
         alpha: The share's Dirichlet concentration.
         sampler: "stan", "filter", or a `StanConfig` or `FilterConfig`.
         seed: The same seed gives the same result, on any number of cores.
-        prior: The probability's prior weights, by name or by position; uniform by default.
+        prior: The probability's prior weights, by name or by position. By default it is the
+            one that a model's `Evidence` holds, and uniform for arrays.
         actions: For each sequence, the indices of the L actions taken.
         log: Whether the arrays hold log-probabilities.
         intentions: Names for the N columns; their positions by default.

@@ -4,16 +4,33 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from intentinf.bayes.config import LEARNED, UNIFORM
 from intentinf.data.labels import caseless
 from intentinf.errors import InputError
 
-Prior = Mapping[str, float] | Sequence[float] | None
+Prior = str | Mapping[str, float] | Sequence[float] | None
 
 
-def resolve_prior(prior: Prior, intentions: Sequence[str]) -> np.ndarray:
-    """Probabilities in the order of `intentions`, from weights by name or by position."""
-    if prior is None:
-        return np.full(len(intentions), 1 / len(intentions))
+def learn_prior(labels: np.ndarray, n_intentions: int) -> np.ndarray:
+    """How common each intention is, shrunk towards uniform as far as the counts could be chance.
+
+    As in James and Stein's estimator, the pull is the spread that chance gives over the one seen.
+    """
+    counts, even = np.bincount(labels, minlength=n_intentions), len(labels) / n_intentions
+    by_chance, seen = n_intentions - 1, np.square(counts - even).sum() / even
+    pull = by_chance / max(seen, by_chance)
+    return pull / n_intentions + (1 - pull) * counts / len(labels)
+
+
+def resolve_prior(
+    prior: Prior, intentions: Sequence[str], learned: np.ndarray | None = None
+) -> np.ndarray:
+    """Probabilities in the order of `intentions`. Where none was learnt, `learned` is uniform."""
+    if prior is None or isinstance(prior, str):
+        if prior not in (None, LEARNED, UNIFORM):
+            raise InputError(f"The prior is {prior!r}; use {LEARNED}, {UNIFORM} or weights.")
+        uniform = np.full(len(intentions), 1 / len(intentions))
+        return uniform if prior == UNIFORM or learned is None else learned
     if hasattr(prior, "to_dict"):  # a pandas Series, such as `value_counts()`, goes by name
         prior = dict(prior.to_dict())
     try:

@@ -47,7 +47,7 @@ def plan(
     if seed < 0:
         raise InputError(f"seed is {seed}; it cannot be negative.")
     check_log_p(evidence.log_p)
-    prior = resolve_prior(inference.prior, evidence.intentions)
+    prior = resolve_prior(inference.prior, evidence.intentions, evidence.prior)
     settings = asdict(sampler)
     program = b""
     if isinstance(sampler, StanConfig):

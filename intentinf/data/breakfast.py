@@ -51,7 +51,7 @@ def _fullest(cameras: dict[str, list[str]]) -> str:
 
 
 def _actions(raw: bytes, source: str) -> list[str]:
-    names = [label.get("name", "") for label in elements(raw, "MotionLabel", source)]
+    names = [label.get("name", "") for label in elements(raw, ("MotionLabel",), source)]
     # An action that the annotators cut into several segments is one action.
     actions = [name for name, _ in groupby(name for name in names if name != _SILENCE)]
     if not actions or not all(actions):

@@ -103,10 +103,14 @@ class LogConfig:
     day_first: bool | None = None  # whether 01/02/2024 is in February
     encoding: str | None = None
     sheet: str | None = None
+    records: str | None = None  # the key of a JSON object's list of events
+    keep: Any = None  # {COLUMN: VALUE}: only rows with these values
+    join_files: bool = False  # whether an id that is in several files of a folder is one sequence
 
     def __post_init__(self) -> None:
         separator = self.action_separator
         _require(separator != "", "action_separator", separator, "at least one character")
+        _require(isinstance(self.keep, dict | None), "keep", self.keep, "{COLUMN: VALUE}")
 
 
 @dataclass

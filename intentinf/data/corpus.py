@@ -1,13 +1,14 @@
 """The one type that every reader and simulator gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from intentinf.data.ragged import Ragged
+from intentinf.data.schema import Schema
 
 TRAIN = "train"
 VALIDATION = "val"
@@ -32,7 +33,8 @@ class Corpus:
     case_sensitive: bool = False  # whether actions that differ only in case were kept apart
     simulated: bool = False
     virtual_users: bool = False  # users were dealt at random, and are not people
-    notes: tuple[str, ...] = ()  # what the reader chose or changed, for the user to see
+    schema: Schema = field(default_factory=Schema)
+    notes: tuple[str, ...] = ()  # what the reader changed or left out, for the user to see
 
     @classmethod
     def from_lists(

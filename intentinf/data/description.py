@@ -7,6 +7,7 @@ import pandas as pd
 from rich.cells import cell_len, set_cell_size
 from scipy import sparse
 
+from intentinf.data.config import EventsConfig
 from intentinf.data.corpus import TRAIN, UNLABELLED, VALIDATION, Corpus
 from intentinf.data.loading import load_corpus
 from intentinf.data.wording import counted, listed
@@ -55,6 +56,8 @@ def describe_dataset(config: Any) -> str:
         return describe(load_corpus(config))
     except InputError as error:
         corpus = load_corpus(config, for_training=False)
+        if "split" not in corpus.schema.columns and isinstance(config, EventsConfig):
+            corpus = corpus.assign(split=np.where(corpus.labels < 0, UNLABELLED, "labelled"))
         return f"{describe(corpus)}\n\nThis can be predicted, but not trained on: {error}"
 
 
@@ -128,7 +131,7 @@ def _overview(corpus: Corpus) -> str:
     lines = [f"{corpus.name}{' (simulated)' if corpus.simulated else ''}: {', '.join(totals)}"]
     if own := list(corpus.sequences.columns[4:]):
         lines.append(f"Other columns with one value in each sequence: {listed(own)}.")
-    return "\n".join([*lines, *corpus.notes])
+    return "\n".join(filter(None, [lines[0], str(corpus.schema), *lines[1:], *corpus.notes]))
 
 
 def _count_table(corpus: Corpus) -> str:

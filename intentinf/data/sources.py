@@ -11,6 +11,7 @@ import pandas as pd
 from intentinf.data.config import EventsConfig
 from intentinf.data.corpus import Corpus
 from intentinf.data.loading import corpus_from_frame, load_corpus
+from intentinf.data.schema import Schema
 from intentinf.errors import InputError
 
 Events: TypeAlias = pd.DataFrame | str | PathLike[str] | Corpus
@@ -18,7 +19,9 @@ Events: TypeAlias = pd.DataFrame | str | PathLike[str] | Corpus
 log = logging.getLogger(__name__)
 
 
-def read_events(events: Events, options: Mapping[str, Any], *, for_training: bool) -> Corpus:
+def read_events(
+    events: Events, options: Mapping[str, Any], *, for_training: bool, saved: Schema | None = None
+) -> Corpus:
     """`options` are the keys of `dataset=events`."""
     known = [field.name for field in fields(EventsConfig) if field.name not in ("name", "path")]
     if unknown := sorted(options.keys() - set(known)):
@@ -26,12 +29,15 @@ def read_events(events: Events, options: Mapping[str, Any], *, for_training: boo
     if isinstance(events, Corpus):
         return events
     if isinstance(events, pd.DataFrame):
-        corpus = corpus_from_frame(events, EventsConfig(**options), for_training=for_training)
+        corpus = corpus_from_frame(
+            events, EventsConfig(**options), for_training=for_training, saved=saved
+        )
     elif isinstance(events, str | PathLike):
         config = EventsConfig(path=fspath(events), **options)
-        corpus = load_corpus(config, for_training=for_training)
+        corpus = load_corpus(config, for_training=for_training, saved=saved)
     else:
         raise InputError(f"Give the log as a DataFrame or a path, not as {type(events).__name__}.")
+    log.info("%s", corpus.schema)
     for note in corpus.notes:
-        log.info(note)
+        log.warning("%s", note)
     return corpus

@@ -7,6 +7,7 @@ import pandas as pd
 
 from intentinf.data.config import MIN_TRAINING_SEQUENCES
 from intentinf.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from intentinf.data.folds import by_user, with_copies
 from intentinf.data.labels import caseless
 from intentinf.data.wording import counted, listed
 from intentinf.errors import InputError
@@ -16,6 +17,7 @@ _SPELLINGS = {
     VALIDATION: r"val(?:id(?:ate|ation)?)?|dev(?:el(?:opment)?)?",
     TEST: r"test(?:ing)?|tst|holdout|heldout|eval(?:uation)?",
 }
+_COPIES_ACROSS_USERS = "split by sequence, since many are copies of another user's"
 
 
 def split_name(text: str) -> str | None:
@@ -29,49 +31,49 @@ def split_name(text: str) -> str | None:
 
 def hold_out(corpus: Corpus, fraction: float, seed: int) -> Corpus:
     """Move about this fraction of the `train` sequences to `test`: whole users, if possible."""
-    pool = np.flatnonzero((corpus.sequences["split"] == TRAIN).to_numpy() & corpus.is_training)
-    labels = corpus.labels[pool]
-    totals = np.bincount(corpus.labels[corpus.is_training], minlength=len(corpus.intentions))
-    spare = totals - MIN_TRAINING_SEQUENCES
-    users = corpus.sequences["user"].to_numpy()[pool]
+    training = corpus.take(corpus.is_training)
+    users, labels = training.sequences["user"], training.labels
+    has_users = users[users != ""].nunique() > 1
+    groups = pd.factorize(
+        with_copies(by_user(users.where(has_users & (users != ""), "")), training)
+    )[0]
+    is_free = ~np.isin(groups, groups[training.sequences["split"] == VALIDATION])
     rng = np.random.default_rng(seed)
-    if len(set(users) - {""}) > 1:
-        validating = corpus.sequences["user"][corpus.sequences["split"] == VALIDATION]
-        held = _whole_users(users, labels, spare, fraction, set(validating) - {""}, rng)
+    if has_users:
+        wanted = fraction * (training.sequences["split"] == TRAIN).sum()
+        held = _whole_groups(groups, labels, is_free, wanted, fraction, rng)
         if not held.any():
             raise InputError(
                 "No user can be held out for testing and leave every intention "
                 f"{MIN_TRAINING_SEQUENCES} training sequences; add users, give a split column, "
                 "or split by sequence with dataset.user_column=''."
             )
-        how = f"all of {counted(len(set(users[held]) - {''}), 'user')}"
+        tested = set(users[held]) - {""}
+        is_whole = tested.isdisjoint(users[~held])
+        how = f"all of {counted(len(tested), 'user')}" if is_whole else _COPIES_ACROSS_USERS
     else:
-        held = _of_each_intention(labels, spare, fraction, rng)
-        how = "some of each intention"
+        held = _of_each_intention(groups, labels, is_free, fraction, rng)
+        how = "split by sequence, some of each intention"
     splits = corpus.sequences["split"].to_numpy(dtype=object, copy=True)
-    splits[pool[held]] = TEST
+    splits[np.flatnonzero(corpus.is_training)[held]] = TEST
     note = f"Held out {counted(held.sum(), 'sequence')} for testing: {how}."
     return corpus.assign(split=splits).noting(note)
 
 
-def _whole_users(
-    users: np.ndarray,
+def _whole_groups(
+    groups: np.ndarray,
     labels: np.ndarray,
-    spare: np.ndarray,
+    is_free: np.ndarray,
+    wanted: float,
     fraction: float,
-    staying: set[str],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    groups, names = pd.factorize(users)
-    # A sequence without a user is a group of its own.
-    groups = np.where(users == "", len(names) + np.arange(len(users)), groups)
     order = np.argsort(groups, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     # However the users fall, training keeps at least half of what a split by sequence would.
-    totals = np.bincount(labels, minlength=len(spare))
-    spare = np.minimum(spare, np.ceil(totals * (1 + fraction) / 2))
-    held = np.zeros(len(users), dtype=bool)
-    wanted = fraction * len(users)
+    totals = np.bincount(labels)
+    spare = np.minimum(totals - MIN_TRAINING_SEQUENCES, np.ceil(totals * (1 + fraction) / 2))
+    held = np.zeros(len(groups), dtype=bool)
     n_held = 0
     for group in rng.permutation(len(members)):
         rows = members[group]
@@ -79,7 +81,7 @@ def _whole_users(
             break
         counts = np.bincount(labels[rows], minlength=len(spare))
         overshoots = n_held > 0 and n_held + len(rows) / 2 > wanted
-        if not overshoots and (counts <= spare).all() and users[rows[0]] not in staying:
+        if not overshoots and (counts <= spare).all() and is_free[rows[0]]:
             held[rows] = True
             spare = spare - counts
             n_held += len(rows)
@@ -87,13 +89,19 @@ def _whole_users(
 
 
 def _of_each_intention(
-    labels: np.ndarray, spare: np.ndarray, fraction: float, rng: np.random.Generator
+    groups: np.ndarray,
+    labels: np.ndarray,
+    is_free: np.ndarray,
+    fraction: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    held = np.zeros(len(labels), dtype=bool)
-    for label, most in enumerate(spare):
-        rows = np.flatnonzero(labels == label)
-        held[rng.permutation(rows)[: min(max(1, round(fraction * len(rows))), most)]] = True
-    return held
+    """A group's first sequence is drawn, and its copies follow."""
+    is_first, drawn = ~pd.Series(groups).duplicated().to_numpy(), []
+    for label, total in enumerate(np.bincount(labels[is_first])):
+        rows = np.flatnonzero(is_first & is_free & (labels == label))
+        most = max(0, total - MIN_TRAINING_SEQUENCES)
+        drawn.append(rng.permutation(rows)[: min(max(1, round(fraction * len(rows))), most)])
+    return np.isin(groups, groups[np.concatenate(drawn)])
 
 
 def check_trainable(corpus: Corpus, source: object) -> None:

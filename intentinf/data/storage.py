@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ import pandas as pd
 from intentinf.atomic import atomic
 from intentinf.data.corpus import Corpus
 from intentinf.data.ragged import Ragged
+from intentinf.data.schema import Schema
 from intentinf.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_corpus(corpus: Corpus, path: Path) -> None:
     header = {"format_version": FORMAT_VERSION, "name": corpus.name, "notes": corpus.notes}
-    text = json.dumps(header | _content(corpus)).encode()
+    text = json.dumps(header | {"schema": asdict(corpus.schema)} | _content(corpus)).encode()
     with atomic(path) as draft, draft.open("wb") as file:
         np.savez(
             file,
@@ -39,10 +41,11 @@ def read_corpus(path: Path) -> Corpus:
     if header.pop("format_version") > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer intentinf; upgrade to read it.")
     sequences = pd.DataFrame(header.pop("sequences")).astype(str)
+    schema = Schema.from_json(header.pop("schema", {}))
     fields: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in header.items()
     }
-    return Corpus(actions=actions, sequences=sequences, **fields)
+    return Corpus(actions=actions, sequences=sequences, schema=schema, **fields)
 
 
 def corpus_digest(corpus: Corpus) -> str:

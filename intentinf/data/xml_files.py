@@ -11,13 +11,13 @@ from intentinf.data.logs.unpacking import reading
 from intentinf.errors import InputError
 
 
-def elements(raw: bytes, tag: str, source: object) -> Iterator[Element]:
-    """Each element with this tag, in any namespace. It is emptied when the next is asked for."""
+def elements(raw: bytes, tags: tuple[str, ...], source: object) -> Iterator[Element]:
+    """Each element with such a tag, in any namespace. Asking for the next one empties it."""
     with reading(source, "XML", ParseError, LookupError, ValueError):
         try:
             for _, element in iterparse(io.BytesIO(raw.lstrip())):
                 element.tag = element.tag.rpartition("}")[2]
-                if element.tag == tag:
+                if element.tag in tags:
                     yield element
                     element.clear()
         except DefusedXmlException as error:

@@ -16,9 +16,10 @@ FEWEST_USERS_TO_RESAMPLE = 10
 
 
 def true_labels(evidence: Evidence) -> np.ndarray:
-    """Each sequence's index in `intentions`, or -1."""
+    """Each sequence's index in `intentions`, or -1 if it is not to be scored."""
     intentions = pd.Index(evidence.intentions, dtype=object)
-    return intentions.get_indexer(pd.Index(evidence.sequences["true_intention"]))
+    labels = intentions.get_indexer(pd.Index(evidence.sequences["true_intention"]))
+    return labels if evidence.trained_on is None else np.where(evidence.trained_on, -1, labels)
 
 
 def check_group_by(group_by: Sequence[str], sequences: pd.DataFrame) -> None:
@@ -54,6 +55,7 @@ def score(
         "simulated": bool(evidence.simulated),
         "n_sequences": len(labels),
         "n_scored": int(scored.sum()),
+        "n_trained_on": 0 if evidence.trained_on is None else int(evidence.trained_on.sum()),
     }
     if not scored.any():
         return counts

@@ -8,7 +8,7 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.data.corpus import Corpus
 from intentinf.data.ragged import Ragged
 from intentinf.evaluation.metrics import true_labels
-from intentinf.recognition.decisions import first_decisions
+from intentinf.recognition.decisions import first_decisions, sureness
 from intentinf.recognition.model import Model
 
 ERROR_RATES = (0.2, 0.1, 0.05, 0.01)
@@ -21,7 +21,10 @@ def model_metrics(
     """`evidence` is the model's, on this corpus."""
     probability = evidence.probability(prior)
     labels = true_labels(evidence)
-    scored = probability.take(labels >= 0), labels[labels >= 0]
+    scored = (
+        probability.like(sureness(probability.values, prior)).take(labels >= 0),
+        labels[labels >= 0],
+    )
     return {
         "validation_score": model.validation_score,
         "next_action_accuracy": _next_action_accuracy(model, corpus, probability, prior),
@@ -45,20 +48,32 @@ def _next_action_accuracy(
 
 
 def _decisions(
-    model: Model, probability: Ragged, labels: np.ndarray, prior: np.ndarray, error_rate: float
+    model: Model, sure: Ragged, labels: np.ndarray, prior: np.ndarray, error_rate: float
 ) -> dict[str, Any]:
     threshold = model.threshold(prior, error_rate)
-    decided, seen, chosen = first_decisions(probability, threshold.probability or np.inf)
-
-    def mean(values: np.ndarray) -> float | None:
-        return float(values.mean()) if len(decided) else None
-
+    decided, seen, chosen = first_decisions(sure, threshold.probability or np.inf)
+    truth = labels[decided]
+    wrong = chosen != truth
     return {
         "error_rate": error_rate,
         "threshold": threshold.probability,
         "reason": threshold.reason,
         "decided": len(decided) / len(labels),
-        "error": mean(chosen != labels[decided]),
-        "mean_actions_seen": mean(seen),
-        "mean_fraction_seen": mean(seen / probability.lengths[decided]),
+        "error": _mean(wrong),
+        "mean_actions_seen": _mean(seen),
+        "mean_fraction_seen": _mean(seen / sure.lengths[decided]),
+        "by_intention": {
+            name: {
+                "n_sequences": int((labels == index).sum()),
+                "n_decided": int((truth == index).sum()),
+                "error": _mean(wrong[truth == index]),
+                "n_chosen": int((chosen == index).sum()),
+                "error_when_chosen": _mean(wrong[chosen == index]),
+            }
+            for index, name in enumerate(model.intentions)
+        },
     }
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None

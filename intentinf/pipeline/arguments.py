@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-PATH_KEYS = ("output_dir", "from_dir", "model_dir", "dataset.path", "sampler.stan_file")
+from intentinf.locations import PATH_KEYS
+
 FLAGS_WITH_PATHS = ("--config-dir", "-cd", "--config-path", "-cp")
 
 _OVERRIDE = re.compile(r"[+~]*[\w./@]+=|~")

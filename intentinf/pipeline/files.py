@@ -11,7 +11,7 @@ from typing import Any
 from intentinf.atomic import DRAFT_PREFIX, atomic
 from intentinf.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NETWORK_CODE = "the network's code"
 
 
@@ -37,11 +37,14 @@ def write_json(content: Any, path: Path) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:
-        return json.loads(path.read_text("utf-8"))
+        content = json.loads(path.read_text("utf-8"))
     except FileNotFoundError:
         return {}
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}); use a new output_dir.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not this program's; use another folder.")
+    return content
 
 
 def remove_drafts(folder: Path) -> None:

@@ -5,14 +5,18 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from intentinf.atomic import atomic
+from intentinf.bayes.config import UNIFORM
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.bayes.prior import resolve_prior
+from intentinf.data.copies import copies_of
 from intentinf.data.corpus import Corpus
 from intentinf.data.ragged import Ragged
 from intentinf.pipeline.files import read_json
@@ -23,9 +27,10 @@ from intentinf.pipeline.result_folder import (
     EVIDENCE,
     METRICS,
     MODEL,
-    RECORD,
     TRAINING,
+    adding_to,
     load_baselines,
+    read_record,
     save_baselines,
 )
 from intentinf.pipeline.variant import Variant
@@ -81,7 +86,8 @@ def _from_training(variant: Variant, workspace: Workspace) -> Findings | None:
     with timed(timings, "calibration"):
         model, training = trained_model(whole, settings, folders)
     timings["training"] = sum(summary["seconds"] for summary in training.values())
-    model.save(variant.folder / MODEL)
+    with adding_to(variant.folder) as draft:
+        model.save(draft / MODEL)
 
     corpus = whole.among(variant.intentions)
     test = corpus.take(~corpus.is_training)
@@ -92,8 +98,11 @@ def _from_training(variant: Variant, workspace: Workspace) -> Findings | None:
         # A second launch keeps the first one's evidence, which its finished shards were made from.
         saved = variant.folder / EVIDENCE
         evidence = load_evidence(saved) if saved.exists() else model.evidence(test)
-        prior = resolve_prior(settings.inference.prior, variant.intentions)
+        prior = resolve_prior(settings.inference.prior, variant.intentions, evidence.prior)
         metrics = model_metrics(model, test, evidence, prior)
+        metrics["n_copies"] = int(
+            (copies_of(corpus, corpus.is_training) & (corpus.labels >= 0)).sum()
+        )
 
     findings = Findings(evidence, corpus, training=training, metrics=metrics, timings=timings)
     if variant.intentions != whole.intentions:
@@ -127,6 +136,9 @@ def _from_cross_validation(variant: Variant, workspace: Workspace) -> Findings:
         "where several users performed the intention."
     )
     baselines = load_baselines(folder / BASELINES, evidence.log_p)
+    assert variant.corpus is not None
+    if n_left := (~variant.corpus.is_training).sum():
+        note += f" The data set's {n_left:,} test or unlabelled sequences were not touched."
     return Findings(evidence, variant.corpus, baselines, timings=timings, notes=[note])
 
 
@@ -137,10 +149,10 @@ def _from_saved_model(variant: Variant, workspace: Workspace) -> Findings:
     with timed(timings, "evidence"):
         evidence = variant.model.evidence(variant.corpus)
     findings = Findings(evidence, timings=timings, notes=list(variant.notes))
-    if n_training := variant.corpus.is_training.sum():
+    if not len(variant.model.parts.trained_on) and (variant.corpus.labels >= 0).any():
         findings.notes.append(
-            f"The data set marks {n_training:,} of these sequences as training data; "
-            "if the model learnt from them, the scores flatter it."
+            "This model is of an earlier release, which kept no record of its training sequences; "
+            "if this log holds some, the scores flatter it."
         )
     return findings
 
@@ -157,10 +169,20 @@ def _from_earlier_run(variant: Variant, workspace: Workspace) -> Findings:
         with atomic(variant.folder / MODEL) as draft:
             shutil.copytree(source / MODEL, draft)
 
-    earlier, kept = read_json(source / METRICS), ["validation_score", "next_action_accuracy"]
-    inference = read_json(source / RECORD).get("identity", {}).get("inference", {})
-    if inference.get("prior") == asdict(settings.inference)["prior"]:
-        kept.append("decisions")  # They hold for one prior only.
+    earlier, kept = (
+        read_json(source / METRICS),
+        ["validation_score", "next_action_accuracy", "n_copies"],
+    )
+    if record := read_record(source):
+        then = record["identity"]["inference"]["prior"]
+        if then is None and record["format_version"] == 1:
+            then = UNIFORM
+        before, now = (
+            resolve_prior(prior, variant.intentions, variant.evidence.prior)
+            for prior in (then, settings.inference.prior)
+        )
+        if np.array_equal(before, now):
+            kept.append("decisions")  # They hold for one prior only.
     findings.metrics = {key: earlier[key] for key in kept if key in earlier}
     findings.notes = earlier.get("notes", [])
     findings.training = read_json(source / TRAINING)

@@ -6,7 +6,7 @@ from functools import partial
 
 from omegaconf import OmegaConf
 
-from intentinf.bayes.config import StanConfig
+from intentinf.bayes.config import FilterConfig, StanConfig
 from intentinf.errors import IntentinfError
 from intentinf.pipeline import console, resources, result_folder
 from intentinf.pipeline.files import read_json
@@ -35,6 +35,8 @@ class Launch:
         self._lock = self.workspace.lock()
         for variant in self.variants:
             result_folder.check_free(variant.folder, variant.identity)
+        if len(self.variants) > 1:
+            result_folder.check_comparison(self.workspace.output_dir)
         for variant in self.variants:
             result_folder.claim(variant.folder, variant.identity)
         if sweep.task in LEARNING_TASKS:
@@ -84,6 +86,7 @@ class Launch:
 
     def _compare(self, finished: list[Variant]) -> None:
         from intentinf.reporting import comparison
+        from intentinf.reporting.terminal import say
 
         rows = [
             comparison.Variant(
@@ -96,7 +99,9 @@ class Launch:
             if (metrics := read_json(variant.folder / result_folder.METRICS))
         ]
         if rows:
-            comparison.write_comparison(rows, self.workspace.output_dir)
+            with result_folder.replacing_comparison(self.workspace.output_dir) as draft:
+                comparison.write_comparison(rows, draft)
+            say(f"Comparison: {self.workspace.output_dir / 'comparison.html'}")
 
     def _search_as_variant(self) -> Variant:
         """A search has one result, that of its best trial, and its space is part of what it is."""
@@ -116,9 +121,13 @@ class Launch:
 
 
 def _prepare_sampler(variant: Variant) -> None:
-    """Fetch CmdStan and compile now, so that neither can fail after hours of training."""
+    """Compile or find the GPU now, so that neither can fail after hours of training."""
     sampler = variant.settings.sampler
     if isinstance(sampler, StanConfig) and len(variant.intentions) > 1:
         from intentinf.bayes.compilation import compiled, stan_source
 
         compiled(stan_source(sampler.stan_file))
+    elif isinstance(sampler, FilterConfig) and sampler.device == "cuda":
+        from intentinf.bayes.filter import device_of
+
+        device_of(sampler)

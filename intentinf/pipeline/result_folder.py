@@ -1,23 +1,28 @@
 """A result folder's files, and the record that keeps two runs from ever sharing one."""
 
 import json
+import logging
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from intentinf.atomic import atomic
+from intentinf.atomic import atomic, staging
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 from intentinf.pipeline.files import (
     FORMAT_VERSION,
     NETWORK_CODE,
+    file_digest,
     read_json,
     remove_drafts,
     write_json,
 )
+
+logger = logging.getLogger(__name__)
 
 POSTERIORS = "posteriors.csv"
 METRICS = "metrics.json"
@@ -28,23 +33,30 @@ DRAWS = "draws.nc"
 REPORT = "report.html"
 MODEL = "model"
 RECORD = "run.json"
+WANDB_IDS = "wandb_ids.csv"
 CONTENT = (
-    *(POSTERIORS, METRICS, EVIDENCE, BASELINES, TRAINING, DRAWS, REPORT, MODEL),
+    *(POSTERIORS, METRICS, EVIDENCE, BASELINES, TRAINING, DRAWS, REPORT, MODEL, WANDB_IDS),
     *("figures", "tables"),
 )
 MOST_DIFFERENCES = 5
+COMPARISON = ("comparison.csv", "comparison.html")
+COMPARISONS_WRITTEN = ".comparisons.json"  # their checksums, by which we know our own
 
 
 def check_free(folder: Path, identity: dict[str, Any]) -> None:
     """Refuse a folder that holds anything but this very run."""
-    record, found = read_json(folder / RECORD), _content_of(folder)
+    record, found = read_record(folder), _content_of(folder)
     if not record:
         if found:
             raise InputError(
                 f"{folder} already holds {found[0]}, which is not this run's; use a new output_dir."
             )
         return
-    check_version(record, folder)
+    if record["format_version"] < FORMAT_VERSION:
+        raise InputError(
+            f"{folder} holds the run of an earlier release; use a new output_dir. "
+            "task=infer and task=predict still open it."
+        )
     # Through JSON, where a tuple is a list. A section that one side lacks is not yet decided.
     now, before = json.loads(json.dumps(identity)), record["identity"]
     if not found:
@@ -62,20 +74,60 @@ def check_free(folder: Path, identity: dict[str, Any]) -> None:
         )
 
 
-def check_version(record: Mapping[str, Any], folder: Path) -> None:
-    if (version := record.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format {version}, and this intentinf writes format {FORMAT_VERSION}; "
-            "use a new folder, or the release that wrote this one."
-        )
+def read_record(folder: Path) -> dict[str, Any]:
+    """Empty if the folder has none."""
+    if not (folder / RECORD).exists():
+        return {}
+    record = read_json(folder / RECORD)
+    version = record.get("format_version")
+    if type(version) is not int or not isinstance(record.get("identity"), dict):
+        raise InputError(f"{folder / RECORD} is not this program's; use another folder.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format {version}; upgrade intentinf to open it.")
+    return record
+
+
+@contextmanager
+def adding_to(folder: Path) -> Iterator[Path]:
+    """Yield a place to write results. One that the folder has stays: it may have been edited."""
+    with staging(folder) as draft:
+        yield draft
+        for path in sorted(filter(Path.is_file, draft.rglob("*"))):
+            target = folder / path.relative_to(draft)
+            if not target.exists():
+                target.parent.mkdir(exist_ok=True)
+                path.replace(target)
+            elif target.parent == folder and file_digest(target) != file_digest(path):
+                logger.info("Kept %s as it is; delete it to have it written anew.", target)
+
+
+def check_comparison(folder: Path) -> list[str]:
+    """Refuse a comparison that is not as we left it. Returns the checksums of ours."""
+    written = read_json(folder / COMPARISONS_WRITTEN).get("sha256", [])
+    for path in (folder / name for name in COMPARISON):
+        if path.exists() and file_digest(path) not in written:
+            raise InputError(
+                f"{path} was edited or is not this program's; move it, or use a new output_dir."
+            )
+    return written
+
+
+@contextmanager
+def replacing_comparison(folder: Path) -> Iterator[Path]:
+    """Yield a place to write it. A sweep may gain variants, so this one result is replaced."""
+    with staging(folder) as draft:
+        yield draft
+        written = {*check_comparison(folder), *(file_digest(draft / name) for name in COMPARISON)}
+        write_json({"sha256": sorted(written)}, folder / COMPARISONS_WRITTEN)
+        for name in COMPARISON:
+            (draft / name).replace(folder / name)
 
 
 def claim(folder: Path, identity: dict[str, Any]) -> None:
     record = read_json(folder / RECORD)
     identity = record.get("identity", {}) | identity
     write_json({**record, "format_version": FORMAT_VERSION, "identity": identity}, folder / RECORD)
-    for part in (folder, folder / MODEL, folder / "figures", folder / "tables"):
-        remove_drafts(part)
+    remove_drafts(folder)
 
 
 def mark_complete(folder: Path, config: dict[str, Any], versions: dict[str, str]) -> None:
@@ -85,7 +137,7 @@ def mark_complete(folder: Path, config: dict[str, Any], versions: dict[str, str]
 
 
 def is_complete(folder: Path) -> bool:
-    files = read_json(folder / RECORD).get("files", [])
+    files = read_record(folder).get("files", [])
     return bool(files) and all((folder / name).exists() for name in files)
 
 

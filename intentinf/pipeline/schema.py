@@ -1,5 +1,6 @@
 """The command line's keys and their types. Each section is the dataclass of the code it sets."""
 
+import os
 import secrets
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from datetime import datetime
@@ -36,7 +37,7 @@ class Settings:
     from_dir: str | None = None
     model_dir: str | None = None
     baselines: bool = True
-    user_folds: int = 5  # of task=cross_validate
+    user_folds: Any = 5  # of task=cross_validate: a number, or each
     max_sessions: int = 10_000  # that task=track keeps open
     threads: int = 1  # the most that a training job uses; small networks gain nothing from more
     sampling_jobs: int = 0  # above 0, the sampler's shards are a second multirun of this many jobs
@@ -53,10 +54,12 @@ class Settings:
     def __post_init__(self) -> None:
         if self.task not in TASKS:
             raise InputError(f"task is {self.task!r}; use one of {', '.join(TASKS)}.")
-        minima = {"seed": 0, "user_folds": 2, "max_sessions": 1, "threads": 1, "sampling_jobs": 0}
+        minima = {"seed": 0, "max_sessions": 1, "threads": 1, "sampling_jobs": 0}
         for key, least in minima.items():
             if getattr(self, key) < least:
                 raise InputError(f"{key} is {getattr(self, key)}; it must be at least {least}.")
+        if self.user_folds != "each" and not (type(self.user_folds) is int and self.user_folds > 1):
+            raise InputError(f"user_folds is {self.user_folds}; it must be each, or at least 2.")
         if self.seed >= 2**32:
             raise InputError(f"seed is {self.seed}; it must be below 2**32.")
         if not self.output_dir:
@@ -123,6 +126,7 @@ class Settings:
 
 def register() -> None:
     """Tell Hydra the schema. Launchers hand this store on, so all jobs see one default folder."""
+    OmegaConf.register_new_resolver("expanduser", os.path.expanduser, replace=True)
     store = ConfigStore.instance()
     folder = f"outputs/{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
     schema = OmegaConf.structured(Settings)

@@ -15,6 +15,7 @@ from intentinf.pipeline.variant import Variant
 from intentinf.pipeline.versions import versions
 from intentinf.pipeline.workspace import Workspace
 from intentinf.reporting.page import write_report
+from intentinf.reporting.privacy import stand_ins
 from intentinf.reporting.results import Results
 from intentinf.reporting.spreadsheet import write_csv
 from intentinf.reporting.terminal import print_summary
@@ -29,10 +30,11 @@ def conclude(
 ) -> None:
     settings, folder = variant.settings, variant.folder
     # First, so that task=infer can take over if this sampler fails.
-    save_evidence(findings.evidence, folder / files.EVIDENCE)
-    files.save_baselines(findings.baselines, folder / files.BASELINES)
-    if findings.training:
-        write_json(findings.training, folder / files.TRAINING)
+    with files.adding_to(folder) as draft:
+        save_evidence(findings.evidence, draft / files.EVIDENCE)
+        files.save_baselines(findings.baselines, draft / files.BASELINES)
+        if findings.training:
+            write_json(findings.training, draft / files.TRAINING)
 
     with timed(findings.timings, "sampling"):
         shards = workspace.shards(variant.name)
@@ -53,15 +55,17 @@ def conclude(
         "timings": findings.timings,
         "notes": findings.notes,
     }
-    write_csv(posteriors.to_frame(), folder / files.POSTERIORS)
-    write_json(metrics, folder / files.METRICS)
-    if posteriors.draws is not None:
-        posteriors.save_draws(folder / files.DRAWS)
-
     curves = {name: job["curve"] for name, job in findings.training.items() if job["curve"]}
     name, config = variant.name or settings.title, asdict(settings)
     results = Results(name, posteriors, metrics, findings.corpus, curves, config, versions())
-    exhibits = write_report(results, folder, settings.report.save_figures)
+    with files.adding_to(folder) as draft:
+        write_csv(posteriors.to_frame(), draft / files.POSTERIORS)
+        write_json(metrics, draft / files.METRICS)
+        if posteriors.draws is not None:
+            posteriors.save_draws(draft / files.DRAWS)
+        if settings.wandb.mode != "disabled" and not settings.wandb.ids:
+            write_csv(stand_ins(findings.evidence.sequences), draft / files.WANDB_IDS)
+        exhibits = write_report(results, draft, settings.report.save_figures)
     print_summary(results, folder)
     model = folder / files.MODEL
     log_stage(workspace.wandb_sweep(settings), results, exhibits, model if model.exists() else None)

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import hydra
@@ -11,12 +12,14 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from intentinf.errors import InputError
+from intentinf.locations import PATH_KEYS
 from intentinf.pipeline.schema import Settings, parse
 
 LONGEST_NAME = 100
+SWEEP_DIR = "${expanduser:${output_dir}}/work/hydra"
 
 
 class Sweep:
@@ -44,14 +47,28 @@ class Sweep:
         self.variants: dict[str, tuple[list[str], Settings]] = {}
         for combination in _one_at_a_time(choices) if self.search else itertools.product(*choices):
             name = variant_name(swept_values(combination, self.swept))
-            self.variants[name] = (list(combination), self.compose(combination))
+            self.variants[name] = (list(combination), self.compose(combination, check_hydra=True))
 
         self.task, self.output_dir = self._common("task"), self._common("output_dir")
         self._check()
 
-    def compose(self, overrides: Sequence[str]) -> Settings:
+    def compose(self, overrides: Sequence[str], check_hydra: bool = False) -> Settings:
         own = self.config.hydra
-        return parse(hydra.compose(own.job.config_name, [*_raw(own.overrides.hydra), *overrides]))
+        lines = [*_raw(own.overrides.hydra), *overrides]
+        config = hydra.compose(own.job.config_name, lines, return_hydra_config=True)
+        with open_dict(config):
+            theirs = config.pop("hydra")
+        # Hydra sets these up once, before it reads any swept file.
+        for part in ("launcher", "sweeper") if check_hydra else ():
+            if _raw(theirs[part]) != _raw(own[part]):
+                swept = ", ".join(
+                    f"{k}={v}" for k, v in swept_values(overrides, self.swept).items()
+                )
+                raise InputError(
+                    f"{swept} sets hydra.{part}, which cannot differ within a sweep; take it out "
+                    f"of that file, and choose it on the command line with hydra/{part}=NAME."
+                )
+        return parse(config)
 
     def selectors(self, settings: Settings) -> list[Any]:
         """The values that `intention` takes within a variant."""
@@ -78,7 +95,7 @@ class Sweep:
 
     def _check(self) -> None:
         own = _raw(self.config.hydra)
-        moved = own["run"]["dir"] != "." or own["sweep"]["dir"] != "${output_dir}/work/hydra"
+        moved = own["run"]["dir"] != "." or own["sweep"]["dir"] != SWEEP_DIR
         if moved or own["job"]["chdir"]:
             raise InputError("Hydra's own folders are not used; say where with output_dir=DIR.")
         if self.intentions and self.task != "train":
@@ -105,9 +122,14 @@ def swept_values(overrides: Sequence[str], swept: Sequence[str]) -> dict[str, st
 
 
 def variant_name(values: Mapping[str, str]) -> str:
-    """Also its folder's name, so text that is unsafe or too long there gives way to a hash."""
+    """Also its folder's name, and its W&B run's. Unsafe or long text gives way to a hash, and a
+    path to its last part."""
     name = ",".join(f"{key}={value}" for key, value in values.items())
-    safe = re.sub(r"[^\w.,=+-]", "_", name, flags=re.ASCII)[-LONGEST_NAME:]
+    short = ",".join(
+        f"{key}={PurePath(value).name if key in PATH_KEYS or value.startswith('/') else value}"
+        for key, value in values.items()
+    )
+    safe = re.sub(r"[^\w.,=+-]", "_", short, flags=re.ASCII)[-LONGEST_NAME:]
     return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 

@@ -10,13 +10,15 @@ import pandas as pd
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.bayes.prior import resolve_prior
+from intentinf.data.config import EventsConfig
 from intentinf.data.corpus import Corpus
 from intentinf.data.loading import load_corpus
+from intentinf.data.schema import Schema
 from intentinf.data.storage import corpus_digest
 from intentinf.errors import InputError
-from intentinf.pipeline.files import file_digest, read_json
+from intentinf.pipeline.files import file_digest, fingerprint
 from intentinf.pipeline.intentions import select_all
-from intentinf.pipeline.result_folder import EVIDENCE, RECORD, check_version
+from intentinf.pipeline.result_folder import EVIDENCE, MODEL, read_record
 from intentinf.pipeline.schema import Settings
 from intentinf.pipeline.workspace import dataset_key
 
@@ -76,7 +78,14 @@ class Inputs:
 
     def _take_corpus(self, variant: Variant, selectors: list[Any]) -> pd.DataFrame:
         settings = variant.settings
-        corpus = self._read(variant, settings, for_training=True)
+        dataset = settings.dataset
+        if settings.task == "cross_validate" and isinstance(dataset, EventsConfig):
+            dataset = replace(dataset, test_fraction=0)  # Its folds are its test sets.
+        corpus = self._read(variant, dataset)
+        if settings.task == "cross_validate":
+            from intentinf.evaluation.cross_validation import user_folds
+
+            user_folds(corpus, settings.user_folds, settings.seed)
         variant.intentions = select_all(selectors, corpus.intentions)
         if settings.recipe.shared and variant.intentions != corpus.intentions:
             raise InputError("model=shared is one network for all intentions; use intention=all.")
@@ -94,24 +103,27 @@ class Inputs:
         variant.intentions = tuple(model.intentions)
         files = sorted(Path(str(settings.model_dir)).expanduser().iterdir())
         variant.identity["the model"] = [file_digest(path) for path in files if path.is_file()]
-        if hasattr(settings.dataset, "case_sensitive"):
-            dataset = replace(settings.dataset, case_sensitive=model.case_sensitive)
-            settings = replace(settings, dataset=dataset)
-        corpus = self._read(variant, settings, for_training=False)
+        dataset = settings.dataset
+        if hasattr(dataset, "case_sensitive"):
+            dataset = replace(dataset, case_sensitive=model.case_sensitive)
+        corpus = self._read(variant, dataset, model.schema)
         variant.notes = mismatches(model.parts, corpus)
         return corpus.sequences
 
-    def _read(self, variant: Variant, settings: Settings, *, for_training: bool) -> Corpus:
-        key = dataset_key(settings)
+    def _read(self, variant: Variant, dataset: Any, saved: Schema | None = None) -> Corpus:
+        """For training, unless there is the schema of a model to read it by."""
+        key = dataset_key(variant.settings)
+        if saved is not None:
+            key = fingerprint(asdict(dataset), asdict(saved))
         if key not in self.corpora:
-            corpus = load_corpus(settings.dataset, for_training=for_training)
+            corpus = load_corpus(dataset, for_training=saved is None, saved=saved)
             self.corpora[key] = corpus, corpus_digest(corpus)
             logger.info(
                 "%s%s: %s sequences, %s actions.",
                 *(corpus.name, " (simulated)" * corpus.simulated),
                 *(f"{len(corpus):,}", f"{len(corpus.actions.values):,}"),
             )
-            for note in corpus.notes:
+            for note in filter(None, [str(corpus.schema), *corpus.notes]):
                 logger.info("%s", note)
         corpus, variant.digest = self.corpora[key]
         variant.corpus, variant.identity["the data"] = corpus, variant.digest
@@ -120,9 +132,10 @@ class Inputs:
 
 def _take_evidence(variant: Variant) -> pd.DataFrame:
     path = Path(str(variant.settings.from_dir)).expanduser()
+    model = None
     if path.is_dir():
-        if record := read_json(path / RECORD):
-            check_version(record, path)
+        read_record(path)
+        model = path / MODEL
         if not (path / EVIDENCE).exists():
             inside = sorted(file.parent for file in path.glob(f"*/{EVIDENCE}"))
             fix = f"one of its variants, such as {inside[0]}" if inside else "a result folder"
@@ -130,7 +143,12 @@ def _take_evidence(variant: Variant) -> pd.DataFrame:
         path /= EVIDENCE
     elif not path.exists():
         raise InputError(f"There is no {path}; set from_dir to a result folder or an .npz file.")
-    variant.evidence = evidence = load_evidence(path)
+    evidence = load_evidence(path)
+    if evidence.prior is None and model is not None and model.is_dir():
+        from intentinf.recognition.storage import read_prior
+
+        evidence = replace(evidence, prior=read_prior(model))  # Format 1 left it to the model.
+    variant.evidence = evidence
     variant.intentions = evidence.intentions
     variant.identity["the evidence"] = file_digest(path)
     return evidence.sequences

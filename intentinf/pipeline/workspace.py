@@ -57,7 +57,12 @@ class Workspace:
             raise IntentinfError(
                 f"Another launch is writing to {self.output_dir}; wait, or use a new output_dir."
             ) from None
-        for folder in (self.folder, self.folder / "corpora", self.folder / "baselines"):
+        for folder in (
+            self.output_dir,
+            self.folder,
+            self.folder / "corpora",
+            self.folder / "baselines",
+        ):
             remove_drafts(folder)
         return lock
 

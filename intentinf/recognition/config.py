@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from intentinf.errors import InputError
 
 SOURCES = ("network", "unigram", "bigram")
-INGREDIENTS = (*SOURCES, "repetition", "action", "length", "tail")
+INGREDIENTS = (*SOURCES, "repetition", "action", "length", "tail", "conflict")
 
 
 @dataclass

@@ -17,15 +17,15 @@ class HeldOut:
     log_likelihood: Ragged  # steps × intentions, calibrated
     misfit: Ragged
     labels: np.ndarray
+    people: np.ndarray  # a number for each sequence; those of one person share it
 
     def probability(self, prior: np.ndarray) -> Ragged:
         return self.log_likelihood.like(posterior(self.log_likelihood.values, prior))
 
-    def log_loss(self) -> float:
-        """Over ten fractions of each sequence, with a uniform prior."""
+    def log_loss(self, prior: np.ndarray) -> float:
+        """Over ten fractions of each sequence."""
         seen = prefix_lengths(self.misfit.lengths, TEN_FRACTIONS)
-        probability = self.probability(np.ones(self.log_likelihood.values.shape[1]))
-        return float(surprise(probability.at_prefixes(seen), self.labels).mean())
+        return float(surprise(self.probability(prior).at_prefixes(seen), self.labels).mean())
 
     def novelty(self, misfit: float, n_actions: int) -> tuple[float, bool | None]:
         """The share of held-out sequences that fitted better after as many actions.

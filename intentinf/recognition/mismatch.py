@@ -8,8 +8,6 @@ from intentinf.data.wording import listed
 from intentinf.errors import InputError
 from intentinf.recognition.parts import Parts
 
-_TOO_MANY_FOR_CHANCE = 5  # distinct actions, of which none is known
-
 
 def mismatches(parts: Parts, corpus: Corpus) -> list[str]:
     """Notes for the user. A log that shares nothing with the model is refused."""
@@ -17,7 +15,7 @@ def mismatches(parts: Parts, corpus: Corpus) -> list[str]:
     unseen = uses * ~parts.counts.is_known[parts.vocabulary.tokens(corpus.action_names)]
     commonest = np.argsort(-unseen, kind="stable")[: np.count_nonzero(unseen)]
     names = [corpus.action_names[code] for code in commonest]
-    if unseen.sum() == uses.sum() and len(names) >= _TOO_MANY_FOR_CHANCE:
+    if unseen.sum() == uses.sum():
         raise InputError(
             f"The model knows none of the actions in {corpus.name}: it has {listed(names[:3])}, "
             f"and the model {listed(parts.vocabulary.names[:3])}. Choose the log and its "

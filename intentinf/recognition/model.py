@@ -13,7 +13,8 @@ import pandas as pd
 from intentinf.bayes.config import InferenceConfig, check_alpha
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.prior import Prior, resolve_prior
-from intentinf.data.corpus import Corpus
+from intentinf.data.copies import fingerprints
+from intentinf.data.corpus import TRAIN, Corpus
 from intentinf.data.labels import caseless
 from intentinf.data.limits import check_logits
 from intentinf.data.sources import Events, read_events
@@ -35,6 +36,8 @@ class Model:
         self.parts = parts
         self.intentions = parts.intentions
         self.actions = parts.vocabulary.names
+        self.prior = dict(zip(parts.intentions, parts.prior.tolist(), strict=True))
+        self.schema = parts.schema
         self.case_sensitive = parts.vocabulary.case_sensitive
         # A server asks for the same threshold in every session.
         self._threshold = lru_cache(64)(self._find_threshold)
@@ -49,7 +52,7 @@ class Model:
     @property
     def validation_score(self) -> float | None:
         """The log loss of `probability` on held-out training sequences, if any were held out."""
-        return self.parts.held_out.log_loss() if self.parts.held_out else None
+        return self.parts.held_out.log_loss(self.parts.prior) if self.parts.held_out else None
 
     def save(self, path: str | PathLike[str]) -> None:
         write_parts(self.parts, Path(path).expanduser())
@@ -58,7 +61,7 @@ class Model:
         self,
         events: Events,
         *,
-        prior: Prior = None,
+        prior: Prior = InferenceConfig.prior,
         fractions: Sequence[float] = (1.0,),
         alpha: float = InferenceConfig.alpha,
         sampler: str = "filter",
@@ -69,14 +72,14 @@ class Model:
         from intentinf.bayes.inference import infer
 
         reading = {"case_sensitive": self.case_sensitive, **reading}
-        corpus = read_events(events, reading, for_training=False)
+        corpus = read_events(events, reading, for_training=False, saved=self.schema)
         for note in mismatches(self.parts, corpus):
             log.warning("%s", note)
         return infer(self.evidence(corpus), fractions, alpha, sampler, seed, prior=prior).to_frame()
 
     def track(
         self,
-        prior: Prior = None,
+        prior: Prior = InferenceConfig.prior,
         *,
         error_rate: float = TrackerConfig.error_rate,
         switch_rate: float = TrackerConfig.switch_rate,
@@ -86,7 +89,7 @@ class Model:
         """A tracker for one person. `TrackerConfig` explains the options."""
         config = TrackerConfig(error_rate, switch_rate, share_window)
         check_alpha(alpha)
-        weights = resolve_prior(prior, self.intentions)
+        weights = resolve_prior(prior, self.intentions, self.parts.prior)
         return Tracker(self.parts, weights, alpha, self.threshold(weights, error_rate), config)
 
     def threshold(self, prior: np.ndarray, error_rate: float) -> Threshold:
@@ -107,15 +110,19 @@ class Model:
         spellings = {caseless(name): name for name in self.intentions}
         sequences = corpus.sequences.rename(columns={"intention": "true_intention"})
         truth = sequences["true_intention"].map(lambda name: spellings.get(caseless(name), name))
+        trained_on = np.isin(fingerprints(corpus), parts.trained_on)
+        split = sequences["split"].mask(trained_on & ~corpus.is_training, TRAIN)
         return Evidence(
             log_p=tokens.like(log_p),
             intentions=self.intentions,
-            sequences=sequences.assign(true_intention=truth),
+            sequences=sequences.assign(true_intention=truth, split=split),
             calibrated=tokens.like(calibrated),
             actions=corpus.actions,
             action_names=corpus.action_names,
             simulated=corpus.simulated or parts.simulated,
             virtual_users=corpus.virtual_users,
+            prior=parts.prior,
+            trained_on=trained_on,
         )
 
     def _find_threshold(self, prior: tuple[float, ...], error_rate: float) -> Threshold:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from intentinf.data.schema import Schema
 from intentinf.data.vocabulary import Vocabulary
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.counts import Counts
@@ -20,3 +23,6 @@ class Parts:
     calibration: Calibration
     held_out: HeldOut | None
     simulated: bool  # whether it learnt from simulated data
+    prior: np.ndarray  # learnt from the training labels
+    schema: Schema
+    trained_on: np.ndarray  # the training sequences' fingerprints; format 1 kept none

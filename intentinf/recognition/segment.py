@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from intentinf.bayes.probability import posterior
+from intentinf.recognition.calibration import against
 from intentinf.recognition.parts import Parts
 from intentinf.recognition.reading import NETWORK, pool, predicted
 
@@ -22,7 +23,7 @@ class Segment:
         self._previous, self._n_known = n_actions, 0
         self._repeats = np.zeros(n_actions, dtype=np.int64)
         self._by_action = np.zeros((n_actions, n_intentions))
-        self._sums, self._log_likelihood, self._fit = np.zeros((3, n_intentions))
+        self._sums, self._against, self._log_likelihood, self._fit = np.zeros((4, n_intentions))
 
     @property
     def misfit(self) -> float:
@@ -61,5 +62,7 @@ class Segment:
         self._repeats[token] += 1
         self._by_action[token] += weighed
         self._sums += weighed
-        self._log_likelihood = calibration.conclude(torch.from_numpy(self._sums), seen).numpy()[0]
+        self._against += against(torch.from_numpy(evidence)).numpy()[0]
+        sums, contradictions = map(torch.from_numpy, (self._sums, self._against))
+        self._log_likelihood = calibration.conclude(sums, contradictions, seen).numpy()[0]
         self.probability = posterior(self._log_likelihood, self._prior)

@@ -8,7 +8,7 @@ import numpy as np
 from intentinf.bayes.filter import share_of
 from intentinf.errors import InputError
 from intentinf.recognition.config import TrackerConfig
-from intentinf.recognition.decisions import Threshold
+from intentinf.recognition.decisions import Threshold, sureness
 from intentinf.recognition.parts import Parts
 from intentinf.recognition.segment import Segment
 
@@ -78,7 +78,7 @@ class Tracker:
         joint = [segment.weight * segment.probability for segment in self._segments]
         probability = np.sum(joint, axis=0)
         leader, runner_up = np.argsort(-probability, kind="stable")[:2]
-        if self._n_actions and probability[leader] >= (self.threshold.probability or np.inf):
+        if sureness(probability, self._prior)[leader] >= (self.threshold.probability or np.inf):
             self._decision = names[leader]
         next_actions = np.sum(
             [p @ np.exp(each.log_next) for p, each in zip(joint, self._segments, strict=True)],

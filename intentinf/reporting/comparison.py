@@ -1,6 +1,5 @@
 """The end of a sweep: variants ranked by validation score, with their seeds folded."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,10 +52,7 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
     if table["simulated"].any():
         say("* simulated data")
     reports = {
-        name: [
-            (member.overrides.get("seed"), Path(os.path.relpath(member.folder, folder)).as_posix())
-            for member in members
-        ]
+        name: [(member.overrides.get("seed"), member.folder.name) for member in members]
         for name, members in _fold(variants).items()
     }
     write_page(
@@ -69,7 +65,6 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
         n_runs=len(variants),
         several_data_sets=table["data"].nunique() > 1,
     )
-    say(f"Comparison: {folder / 'comparison.html'}")
 
 
 def rank(variants: Sequence[Variant]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ class WandbConfig:
     project: str | None = None  # WANDB_PROJECT, or else "intentinf"
     entity: str | None = None
     tags: list[str] = field(default_factory=list)
+    ids: bool = False  # send user and sequence ids as they are, and not stand-in numbers
     log_model: bool = False  # upload the saved model, and the action names in it, as an artifact
 
     def __post_init__(self) -> None:

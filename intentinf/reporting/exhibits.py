@@ -1,12 +1,14 @@
 """A run's figures and tables, each made once for the page, the files and W&B."""
 
+import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from intentinf.atomic import atomic
 from intentinf.data.description import split_counts, telling_actions
@@ -22,8 +24,6 @@ from intentinf.reporting.shares import SplitShares
 from intentinf.reporting.spreadsheet import write_csv
 
 MOST_SPLITS_DRAWN = 4
-# Without a date, the same results give the same bytes.
-_METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}}
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Chart:
     title: str
     caption: str
     svg: bytes
-    png: Path | None
+    png: bytes | None
     names_actions: bool
 
 
@@ -55,18 +55,35 @@ def make_exhibits(results: Results, folder: Path | None) -> Exhibits:
     splits = _by_suffix(SplitShares.of(results))
     tables = list(_tables(results, splits))
     telling = next((table.frame for table in tables if table.name == "telling_actions"), None)
-    labels = [
-        *results.evidence.intentions,
-        *results.evidence.sequences[["sequence_id", "user", "split"]].to_numpy().ravel(),
-        *(() if telling is None else telling["action"].unique()),
-    ]
-    with style.house_style(labels):
+    actions = () if telling is None else telling["action"].unique()
+    with style.house_style([*_labels(results), *actions]):
         drawings = filter(None, _drawings(results, splits, telling))
         charts = [_render(one, folder, results.evidence.simulated) for one in drawings]
     if folder is not None:
         for table in tables:
             write_csv(table.frame, folder / "tables" / f"{table.name}.csv")
     return Exhibits(charts, tables, {suffix: shares.split for suffix, shares in splits.items()})
+
+
+def with_ids_of(results: Results, exhibits: Exhibits) -> Exhibits:
+    """The exhibits, of which those that name users or sequences are made anew from `results`."""
+    splits = _by_suffix(SplitShares.of(results))
+    frames = {table.name: table.frame for table in _tables_with_ids(splits)}
+    pngs = {}
+    if any(chart.png for chart in exhibits.charts):
+        with style.house_style(_labels(results)):
+            for drawing in filter(None, _drawings_with_ids(results, splits)):
+                pngs[drawing.name] = _png(_marked(drawing, results.evidence.simulated))
+    return Exhibits(
+        [replace(chart, png=pngs.get(chart.name, chart.png)) for chart in exhibits.charts],
+        [replace(table, frame=frames.get(table.name, table.frame)) for table in exhibits.tables],
+        exhibits.splits,
+    )
+
+
+def _labels(results: Results) -> list[str]:
+    shown = results.evidence.sequences[["sequence_id", "user", "split"]]
+    return [*results.evidence.intentions, *shown.to_numpy().ravel()]
 
 
 def _by_suffix(splits: list[SplitShares]) -> dict[str, SplitShares]:
@@ -86,12 +103,17 @@ def _tables(results: Results, splits: dict[str, SplitShares]) -> Iterator[Table]
         pairs = pd.MultiIndex.from_product([names, names], names=["true_intention", "answer"])
         counts = {key: np.ravel(rows) for key, rows in metrics["confusion"].items()}
         yield Table("confusion", pd.DataFrame(counts, pairs).reset_index())
+    yield from _tables_with_ids(splits)
     for suffix, shares in splits.items():
-        yield Table(f"doubtful_cases_{suffix}", shares.doubtful_cases())
         yield Table(f"shares_by_fraction_{suffix}", shares.by_fraction())
     if corpus is not None and corpus.is_training.any():
         yield Table("split_counts", split_counts(corpus))
         yield Table("telling_actions", telling_actions(corpus), names_actions=True)
+
+
+def _tables_with_ids(splits: dict[str, SplitShares]) -> Iterator[Table]:
+    for suffix, shares in splits.items():
+        yield Table(f"doubtful_cases_{suffix}", shares.doubtful_cases())
 
 
 def _drawings(
@@ -103,22 +125,41 @@ def _drawings(
         yield score_figures.reliability(results.metrics)
     for suffix, shares in list(splits.items())[:MOST_SPLITS_DRAWN]:
         yield share_figures.shares_by_fraction(shares, suffix)
-        yield share_figures.shares_by_user(shares, suffix, appendix=False)
-        yield share_figures.shares_by_user(shares, suffix, appendix=True)
+    yield from _drawings_with_ids(results, splits)
     if telling is not None:
         yield action_figures.telling_actions(telling)
     yield diagnostic_figures.convergence(results.posteriors)
-    yield diagnostic_figures.ranks(results.posteriors)
     yield diagnostic_figures.training_curves(results.curves)
 
 
+def _drawings_with_ids(
+    results: Results, splits: dict[str, SplitShares]
+) -> Iterator[style.Drawing | None]:
+    for suffix, shares in list(splits.items())[:MOST_SPLITS_DRAWN]:
+        yield share_figures.shares_by_user(shares, suffix, appendix=False)
+        yield share_figures.shares_by_user(shares, suffix, appendix=True)
+    yield diagnostic_figures.ranks(results.posteriors)
+
+
 def _render(drawing: style.Drawing, folder: Path | None, simulated: bool) -> Chart:
+    figure = _marked(drawing, simulated)
+    svg, png = style.svg(figure), None
+    if folder is not None:
+        with atomic(folder / "figures" / f"{drawing.name}.png") as draft:
+            draft.write_bytes(png := _png(figure))
+        with atomic(folder / "figures" / f"{drawing.name}.pdf") as draft:
+            # Without a date, the same results give the same bytes.
+            figure.savefig(draft, metadata={"CreationDate": None})
+    return Chart(drawing.name, drawing.title, drawing.caption, svg, png, drawing.names_actions)
+
+
+def _marked(drawing: style.Drawing, simulated: bool) -> Figure:
     if simulated:
         style.mark_simulated(drawing.figure)
-    svg, png = style.svg(drawing.figure), None
-    if folder is not None:
-        png = folder / "figures" / f"{drawing.name}.png"
-        for kind, metadata in _METADATA.items():
-            with atomic(png.with_suffix(f".{kind}")) as draft:
-                drawing.figure.savefig(draft, metadata=metadata)
-    return Chart(drawing.name, drawing.title, drawing.caption, svg, png, drawing.names_actions)
+    return drawing.figure
+
+
+def _png(figure: Figure) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format="png")
+    return content.getvalue()

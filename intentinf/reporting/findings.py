@@ -67,6 +67,25 @@ def convergence(posteriors: Posteriors) -> Finding:
     )
 
 
+def copies(metrics: dict[str, Any]) -> str:
+    if not (n_copies := metrics.get("n_copies")):
+        return ""
+    return (
+        f"{n_copies:,} of the {metrics['n_scored']:,} test sequences also occur in training, and "
+        "are too long to match by chance; if they are copies, the scores are too good."
+    )
+
+
+def unscored(metrics: dict[str, Any]) -> str:
+    n_trained_on = metrics["n_trained_on"]
+    reasons = {
+        "that the model was trained on": n_trained_on,
+        "without a known label": metrics["n_sequences"] - metrics["n_scored"] - n_trained_on,
+    }
+    parts = [f"{counted(count, 'sequence')} {why}" for why, count in reasons.items() if count]
+    return f"Predicted but not scored: {', and '.join(parts)}." if parts else ""
+
+
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.4g}%"
 
@@ -88,7 +107,8 @@ def _accuracy(metrics: dict[str, Any]) -> Finding:
         f"{metrics['overall']['accuracy']:.1%}",
         f"The mean over {counted(len(rows), 'fraction')} of "
         f"{counted(metrics['n_scored'], 'test sequence')}: "
-        f"{ends} of the actions. Always guessing the commonest intention gets {commonest:.0%}.",
+        f"{ends} of the actions. Always guessing the commonest intention gets {commonest:.0%}. "
+        f"{copies(metrics)}".rstrip(),
     )
 
 
@@ -168,6 +188,6 @@ def _predictions(results: Results) -> Finding:
     return Finding(
         "What was predicted?",
         counted(len(sure), "sequence"),
-        f"None has a known intention, so nothing is scored. On {sure.mean():.0%} of them one "
-        f"intention ends with a probability of {TRUSTED:.0%} or more.",
+        f"None is both new and labelled, so nothing is scored. On {sure.mean():.0%} of them "
+        f"one intention ends with a probability of {TRUSTED:.0%} or more.",
     )

@@ -8,7 +8,7 @@ import yaml
 
 from intentinf.reporting.exhibits import Exhibits, make_exhibits
 from intentinf.reporting.explorer import explorer_data
-from intentinf.reporting.findings import confusions, convergence, findings
+from intentinf.reporting.findings import confusions, convergence, findings, unscored
 from intentinf.reporting.rendering import write_page
 from intentinf.reporting.results import Results
 
@@ -25,6 +25,7 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
         results=results,
         metrics=metrics,
         findings=findings(results),
+        unscored=unscored(metrics),
         convergence=convergence(results.posteriors),
         confusions=confusions(metrics) if metrics["n_scored"] else [],
         charts={chart.name: chart for chart in exhibits.charts},

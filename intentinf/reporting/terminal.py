@@ -10,7 +10,7 @@ from rich.table import Table
 
 from intentinf.data.wording import counted
 from intentinf.evaluation.scores import leaders
-from intentinf.reporting.findings import convergence, percent, spoken
+from intentinf.reporting.findings import convergence, copies, percent, spoken, unscored
 from intentinf.reporting.results import Results
 
 _MOST_ROWS = 12
@@ -25,11 +25,7 @@ def print_summary(results: Results, folder: Path) -> None:
         _print_scores(results)
     else:
         _print_predictions(results)
-    if unscored := metrics["n_sequences"] - metrics["n_scored"]:
-        say(
-            f"Predicted but not scored, for want of a known label: {counted(unscored, 'sequence')}."
-        )
-    for note in metrics.get("notes", []):
+    for note in filter(None, [copies(metrics), unscored(metrics), *metrics.get("notes", [])]):
         say(note)
     flagged = results.posteriors.flagged.any()
     say(f"Convergence: {convergence(results.posteriors).detail}", "yellow" if flagged else None)

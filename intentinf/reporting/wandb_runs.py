@@ -1,9 +1,10 @@
 """What goes to Weights & Biases: a run per training job, and one per Bayesian stage.
 
-No action, and no per-sequence column but the id, user, split and intention, is among it. Nothing
-here raises: trouble with W&B is a warning.
+No action, path or column of the user's own is among it, and no id unless asked for. Nothing here
+raises: trouble with W&B is a warning.
 """
 
+import io
 import logging
 import shlex
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.bayes.evidence import SEQUENCE_COLUMNS
+from intentinf.reporting.privacy import shareable, without_ids
 from intentinf.reporting.results import Results
 from intentinf.reporting.spreadsheet import POSTERIOR_NUMBERS
 from intentinf.reporting.wandb_session import Session, Sweep, session
@@ -48,7 +50,7 @@ def training_run(
 ) -> Iterator[TrainingRun]:
     """`intention` is None for the network that all intentions share."""
     network = intention or "shared"
-    config = {**config, "variant": variant, "network": network}
+    config = {**shareable(config, ids=sweep.settings.ids), "variant": variant, "network": network}
     with session(sweep, f"{variant}/{network}", "train", _tags(config), config) as current:
         current.send(partial(_plot_against, "epoch", "*"))
         yield TrainingRun(current)
@@ -57,11 +59,11 @@ def training_run(
 def log_stage(
     sweep: Sweep, results: Results, exhibits: "Exhibits", model_dir: Path | None = None
 ) -> None:
-    config = {**results.config, "variant": results.name}
+    config = {**shareable(results.config, ids=sweep.settings.ids), "variant": results.name}
     tags = [*_tags(config), *["simulated"] * results.evidence.simulated]
     with session(sweep, results.name, "bayes", tags, config) as current:
         current.send(lambda run: _log_curves(run, results.metrics))
-        current.send(lambda run: _log_media(run, results, exhibits))
+        current.send(lambda run: _log_media(run, results, exhibits, sweep.settings.ids))
         current.send(lambda run: run.summary.update(summary_keys(results)))
         if sweep.settings.log_model and model_dir is not None:
             current.send(lambda run: run.log_artifact(model_dir, f"model-{run.id}", type="model"))
@@ -126,12 +128,17 @@ def _log_curves(run: Any, metrics: Mapping[str, Any]) -> None:
         run.log({"fraction": row["fraction"], **_flat(scores, "by_fraction/")})
 
 
-def _log_media(run: Any, results: Results, exhibits: "Exhibits") -> None:
+def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> None:
     import wandb
 
+    from intentinf.reporting.exhibits import with_ids_of
+
+    if not ids:
+        results = without_ids(results)
+        exhibits = with_ids_of(results, exhibits)
     posteriors = results.posteriors
     media: dict[str, Any] = {
-        f"figures/{chart.name}": wandb.Image(str(chart.png), caption=chart.title)
+        f"figures/{chart.name}": _image(chart.png, chart.title)
         for chart in exhibits.charts
         if chart.png is not None and not chart.names_actions
     }
@@ -154,6 +161,13 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits") -> None:
                 *(f"{len(frame) - left_out:,}", f"{len(frame):,}", name),
             )
     run.log(media)
+
+
+def _image(png: bytes, caption: str) -> Any:
+    import wandb
+    from PIL import Image
+
+    return wandb.Image(Image.open(io.BytesIO(png)), caption=caption)
 
 
 def _table(frame: pd.DataFrame) -> Any:

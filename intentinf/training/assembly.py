@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
+from intentinf.bayes.prior import learn_prior
+from intentinf.data.copies import fingerprints, originals
 from intentinf.data.corpus import Corpus
-from intentinf.data.folds import deal_folds
+from intentinf.data.folds import deal_folds, people
 from intentinf.errors import InputError
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.counts import Counts
@@ -37,11 +39,13 @@ def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path])
     jobs = [folders[None]] if None in folders else [folders[name] for name in intentions]
     ensemble = load_ensemble(recipe, jobs, len(study.held_out), n_actions, len(intentions))
 
+    training = corpus.take(corpus.is_training).among(intentions)
+    # A copy is no second opinion.
+    is_original = originals(training) == np.arange(len(training))
     calibration, held_out = Calibration.plain(n_actions), None
-    if study.held_out.any():
-        reading, sequences = _read_held_out(study, ensemble, recipe.seed)
-        read = corpus.take(corpus.is_training).among(intentions).take(sequences)
-        calibration, held_out = _calibrate(reading, read, n_actions, recipe)
+    if (usable := study.held_out.any(axis=0) & is_original).any():
+        reading, sequences = _read_held_out(study, usable, ensemble, recipe.seed)
+        calibration, held_out = _calibrate(reading, training.take(sequences), n_actions, recipe)
     return Model(
         Parts(
             intentions=intentions,
@@ -52,6 +56,9 @@ def assemble(corpus: Corpus, recipe: Recipe, folders: Mapping[str | None, Path])
             calibration=calibration,
             held_out=held_out,
             simulated=corpus.simulated,
+            prior=learn_prior(study.labels[is_original], len(intentions)),
+            schema=corpus.schema,
+            trained_on=np.unique(fingerprints(training)),
         )
     )
 
@@ -68,10 +75,12 @@ def load_ensemble(
     return ensemble
 
 
-def _read_held_out(study: Study, ensemble: Ensemble, seed: int) -> tuple[Reading, np.ndarray]:
+def _read_held_out(
+    study: Study, usable: np.ndarray, ensemble: Ensemble, seed: int
+) -> tuple[Reading, np.ndarray]:
     """Held-out sequences as read by the fold that did not see them, and which they are."""
     random = np.random.default_rng(derive_seed(seed, "held out"))
-    shuffled = random.permutation(np.flatnonzero(study.held_out.any(axis=0)))
+    shuffled = random.permutation(np.flatnonzero(usable))
     cells = study.tokens.lengths[shuffled].cumsum() * ensemble.n_intentions
     enough = np.clip(np.searchsorted(cells, _MOST_CELLS), _FEWEST_SEQUENCES, _MOST_SEQUENCES)
     sampled = np.isin(np.arange(len(study.labels)), shuffled[:enough])
@@ -101,5 +110,5 @@ def _calibrate(
     for part in np.unique(parts):
         scored = fit(parts != part).log_likelihood(reading.take(parts == part))
         record[reading.tokens.steps_of(parts == part)] = scored.values
-    held_out = HeldOut(reading.tokens.like(record), reading.misfit(), read.labels)
+    held_out = HeldOut(reading.tokens.like(record), reading.misfit(), read.labels, people(read))
     return fit(np.ones(len(read), dtype=bool)), held_out

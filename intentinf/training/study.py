@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from intentinf.data.copies import copies_of
 from intentinf.data.corpus import VALIDATION, Corpus
 from intentinf.data.folds import deal_folds
 from intentinf.data.limits import check_logits
@@ -55,6 +56,7 @@ def _hold_out(training: Corpus, recipe: Recipe) -> np.ndarray:
         return np.zeros((1, len(training)), dtype=bool)
     if n_folds == 1:
         marked = np.array(training.sequences["split"] == VALIDATION)
+        marked &= ~copies_of(training, ~marked)
         return (marked if marked.any() else deal_folds(training, _HOLDOUT_FOLDS, seed) == 0)[None]
     folds = deal_folds(training, n_folds, seed)
     return folds == np.unique(folds)[:, None]

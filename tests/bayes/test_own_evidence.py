@@ -131,7 +131,8 @@ def test_when_zeros_refute_every_intention_the_least_refuted_remain():
         ([1, 2, 3], "one weight for each"),
         ([0, 0], "not all zero"),
         ([-1, 2], "none negative"),
-        ("uniform", "numbers"),
+        ("flat", "learned, uniform or weights"),
+        (["a", "b", "c"], "numbers"),
     ],
 )
 def test_a_bad_prior_is_named(prior, message):
@@ -194,7 +195,7 @@ def test_a_users_file_is_read(tmp_path):
         ({"log_p": np.vstack(LOG_FULL)}, "one of `p` and `log_p`"),
         ({"labels": [0, 1]}, "unknown array `labels`"),
         ({"user": ["x"]}, "`user` needs one entry"),
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"p": np.array(FULL, dtype=object)}, "Python objects"),
         ({"intentions": ["a", "b", "c"], "true_intention": ["a", "d"]}, "'d' is none of"),
         ({"action_names": ["a"]}, "`action_names`"),

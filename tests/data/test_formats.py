@@ -83,7 +83,7 @@ WAYS_TO_SAVE = {
     "no-break-space.csv": lambda log: csv(log).replace("open fridge", "open\xa0fridge", 1),
     "one-shouted.csv": lambda log: csv(log).replace("Müsli", "MÜSLI", 1).replace("wait", "Wait", 1),
     "bom.csv": lambda log: csv(log).encode("utf-8-sig"),
-    "windows.csv": lambda log: csv(log).encode("cp1252"),
+    "no-bom.csv": lambda log: csv(log).encode("utf-16-le"),
     "excel-unicode.txt": lambda log: csv(log, sep="\t").encode("utf-16"),
     "big-endian.csv": lambda log: ("\ufeff" + csv(log)).encode("utf-16-be"),
     "utf-32.csv": lambda log: csv(log).encode("utf-32"),
@@ -112,17 +112,22 @@ def test_every_way_to_save_gives_the_same_corpus(name, log, truth, read, by_id):
 
 
 @pytest.mark.parametrize("word", ["café", "señal", "Größe", "crème brûlée", "smørrebrød", "5 €"])
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_one_accented_label_in_a_long_file(word, encoding, read, caplog):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_one_accented_label_in_a_long_file(word, encoding, read):
     text = "sequence_id,action\n" + "1,--->\n" * 3000 + f"1,{word}\n" + "1,--->\n" * 3000
     corpus = read(text.encode(encoding))
     assert set(corpus.action_names) == {"--->", word}
-    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("открыть", "cp1251"), ("włącz", "cp1250"), ("開ける", "shift_jis"), ("café", "utf-16-le")],
+    [
+        ("открыть", "cp1251"),
+        ("włącz", "cp1250"),
+        ("開ける", "shift_jis"),
+        ("café", "cp1252"),
+        ("otevřít", "cp1250"),
+    ],
 )
 def test_other_encodings_must_be_named(word, encoding, read, refusal):
     raw = f"sequence_id,action\n1,{word}\n".encode(encoding)
@@ -132,7 +137,7 @@ def test_other_encodings_must_be_named(word, encoding, read, refusal):
 
 def test_two_encodings_in_one_file_are_refused(refusal):
     raw = "sequence_id,action\n1,café\n".encode() + "1,café\n".encode("cp1252")
-    assert "neither UTF-8 nor Windows-1252" in refusal(raw)
+    assert "dataset.encoding" in refusal(raw)
 
 
 @pytest.mark.parametrize(

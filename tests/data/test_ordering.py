@@ -54,7 +54,7 @@ def test_date_spellings(pattern, log, truth, read, by_id):
     ids=lambda values: values[0],
 )
 def test_values_that_order(values, read, by_id):
-    assert by_id(read(shuffled(values))) == {"1": ["a", "b", "c"]}
+    assert by_id(read(shuffled(values), order_column="time")) == {"1": ["a", "b", "c"]}
 
 
 @pytest.mark.parametrize(
@@ -79,12 +79,12 @@ def test_values_that_order(values, read, by_id):
     ids=str,
 )
 def test_values_that_do_not(values, words, refusal):
-    assert words in refusal(shuffled(values))
+    assert words in refusal(shuffled(values), order_column="time")
 
 
 @pytest.mark.parametrize(("day_first", "actions"), [(True, ["b", "a"]), (False, ["a", "b"])])
 def test_day_first_settles_it(day_first, actions, read, by_id):
-    corpus = read(shuffled(["01/02/2024", "02/01/2024"]), day_first=day_first)
+    corpus = read(shuffled(["01/02/2024", "02/01/2024"]), day_first=day_first, order_column="time")
     assert by_id(corpus) == {"1": actions}
 
 
@@ -106,7 +106,7 @@ def test_interleaved_sequences_keep_the_files_order(read, by_id):
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_equal_times_follow_the_files_direction(direction, read, by_id):
-    log = pd.DataFrame({"case": 1, "time": [1, 2, 2, 3], "action": list("abcd")})[::direction]
+    log = pd.DataFrame({"case": 1, "timestamp": [1, 2, 2, 3], "action": list("abcd")})[::direction]
     assert by_id(read(log.to_csv(index=False))) == {"1": list("abcd")}
 
 

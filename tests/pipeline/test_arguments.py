@@ -66,6 +66,7 @@ def test_variants_get_distinct_folders_inside_the_output_folder():
     assert len(names) == len(texts)
     assert all("/" not in name and "$" not in name and len(name) < 120 for name in names)
     assert variant_name({"model": "gru", "seed": "1"}) == "model=gru,seed=1"
+    assert variant_name({"dataset.path": "/home/ana/log.csv"}).startswith("dataset.path=log.csv-")
 
 
 def test_an_intention_is_an_index_or_a_name():

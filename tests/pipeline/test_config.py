@@ -34,6 +34,10 @@ FILTER = "sampler=filter"
         ("intention=sleep", ["no intention 'sleep'"]),
         ("-m intention=0,1 model=shared", ["intention=all"]),
         ("inference.prior=[1,2]", ["prior"]),
+        ("inference.prior=flat", ["learned, uniform"]),
+        ("sampler.name=stan", ["sampler=stan"]),
+        ("task=cross_validate user_folds=all", ["each, or at least 2"]),
+        ("task=cross_validate user_folds=each", ["two or more users"]),
         ("report.group_by=[mood]", ["mood"]),
         ("dataset=events dataset.path=none.csv", ["none.csv"]),
         ("report.group_by=mood", ["report.group_by=[a,b]"]),
@@ -54,6 +58,26 @@ def test_a_bad_command_is_refused_in_one_line_before_anything_is_written(
 def test_a_missing_cmdstan_stops_the_run_before_training(tmp_path):
     run(*SMALL_DATA, cwd=tmp_path, env={"CMDSTAN": str(tmp_path)}).refused("CMDSTAN")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_missing_gpu_for_the_filter_stops_the_run_before_training(tmp_path):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    run(FILTER, "sampler.device=cuda", cwd=tmp_path, env=hidden).refused("no GPU")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["defaults: [{override /hydra/launcher: parallel}]", "hydra: {sweeper: {max_batch_size: 1}}"],
+)
+def test_a_swept_file_cannot_choose_the_launcher(choice, tmp_path):
+    (tmp_path / "conf" / "experiment").mkdir(parents=True)
+    for name, text in {"plain": "seed: 1", "spread": choice}.items():
+        (tmp_path / "conf" / "experiment" / f"{name}.yaml").write_text(
+            f"# @package _global_\n{text}"
+        )
+    outcome = run("--config-dir", "conf", "-m", "experiment=plain,spread", FILTER, cwd=tmp_path)
+    outcome.refused("experiment=spread sets hydra.", "command line")
 
 
 def test_a_network_that_cannot_be_imported_stops_the_run_before_training(project):

@@ -43,3 +43,4 @@ def test_the_papers_recipe_applies_to_the_users_copy_of_the_data(dataset, recipe
     assert (trainer.max_epochs, trainer.batch_size, trainer.learning_rate) == recipe
     assert (trainer.examples, trainer.folds) == ("prefixes", 0)
     assert (stan.chains, stan.warmup, stan.draws, config.inference.alpha) == (4, 1000, 1000, 1)
+    assert config.inference.prior == "uniform"

@@ -89,7 +89,7 @@ def test_the_wheel_runs_stan_on_a_users_own_network(wheel, project):
     run_fresh(*predict, **options).refused("Bigram")
     run_fresh(*predict, *own, **options).ok()
     assert metrics(project / "predicted")["n_sequences"] == 24 + 9
-    assert "marks 24 of these" in metrics(project / "predicted")["notes"][-1]
+    assert metrics(project / "predicted")["n_scored"] == 9
 
 
 def test_an_install_from_git_gives_the_checkouts_result(source, reference, tmp_path):

@@ -9,6 +9,8 @@ import intentinf
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.data.config import WahSimConfig
 from intentinf.data.loading import load_corpus
+from intentinf.reporting.spreadsheet import read_csv
+from tests.chains import names, simulate
 from tests.pipeline.commands import (
     FEW_OUTPUTS,
     QUICK,
@@ -22,6 +24,7 @@ from tests.pipeline.results import COLUMNS, assert_same_result, metrics, posteri
 
 INTENTIONS = ["put_fridge", "put_dishwasher", "read_book"]
 FILTER = [*FEW_OUTPUTS, "sampler=filter"]
+OWN_LOG = ["dataset=events", "dataset.path=log.csv", "model=ngram", *QUICK]
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +88,14 @@ def test_the_terminal_shows_the_result_and_no_library_noise(main_job):
 
 def test_wandb_has_a_run_per_job_and_one_for_the_stage(main_job):
     assert len(list(main_job[0].glob("wandb/offline-run-*"))) == 4
+
+
+def test_the_key_to_wandbs_stand_ins_stays_in_the_result_folder(main_job):
+    folder, _ = main_job
+    key = read_csv(folder / "wandb_ids.csv").query("column == 'sequence_id'").set_index("stand_in")
+    (path,) = folder.glob("wandb/offline-run-*/files/media/table/tables/posteriors_*")
+    sent = pd.DataFrame(**json.loads(path.read_bytes()))["sequence_id"]
+    assert list(key["id"][sent]) == list(posteriors(folder)["sequence_id"])
 
 
 def test_infer_with_the_filter_agrees_with_stan_and_keeps_the_rest(main_job, tmp_path):
@@ -178,6 +189,56 @@ def test_cross_validation_scores_every_training_sequence_once(tmp_path):
     assert posteriors(tmp_path / "out")["sequence_id"].nunique() == 24
     assert metrics(tmp_path / "out")["n_scored"] == 24
     assert "logistic_regression" in metrics(tmp_path / "out")["baselines"]
+
+
+@pytest.fixture
+def study(tmp_path):
+    """A log of six people in tmp_path/log.csv, without a split column."""
+    corpus = simulate(n_train=36, n_test=0)
+    log = corpus.sequences.drop(columns="split").assign(
+        actions=[names(corpus, n) for n in range(36)]
+    )
+    log.to_csv(tmp_path / "log.csv", index=False)
+    return log
+
+
+@pytest.mark.parametrize(("folds", "n_folds"), [(2, 2), ("each", 6)])
+def test_cross_validation_of_a_log_without_a_split_scores_everyone(folds, n_folds, study, tmp_path):
+    arguments = ["task=cross_validate", f"user_folds={folds}", *OWN_LOG, "output_dir=out"]
+    assert run(*arguments, cwd=tmp_path).ok().err.count("Cross-validation: fold") == n_folds
+    assert set(posteriors(tmp_path / "out")["sequence_id"]) == set(study["sequence_id"])
+
+
+def test_predicting_the_training_log_scores_the_held_out_sequences_alone(study, tmp_path):
+    run(*OWN_LOG, "output_dir=trained", cwd=tmp_path).ok()
+    predict = ["task=predict", "model_dir=trained/model", *OWN_LOG]
+    outcome = run(*predict, "output_dir=again", cwd=tmp_path).ok()
+    run("task=infer", "from_dir=again", *FILTER, "output_dir=inferred", cwd=tmp_path).ok()
+    for folder in ("again", "inferred"):
+        assert metrics(tmp_path / folder)["overall"] == pytest.approx(
+            metrics(tmp_path / "trained")["overall"]
+        )
+    assert "30 sequences that the model was trained on" in outcome.out
+    splits = posteriors(tmp_path / "again").groupby("split")["sequence_id"].nunique()
+    assert splits.to_dict() == {"test": 6, "train": 30}
+
+    # Ids that come again with other actions are new sequences.
+    study.assign(actions=[[*steps, "cut"] for steps in study["actions"]]).to_csv(
+        tmp_path / "log.csv"
+    )
+    run(*predict, "output_dir=new", cwd=tmp_path).ok()
+    assert metrics(tmp_path / "new")["n_scored"] == 36
+
+
+def test_copies_across_the_users_own_split_are_said_beside_the_score(tmp_path):
+    actions = np.random.default_rng(0).choice(list("abcdef"), (40, 15)).tolist()
+    split = ["train"] * 30 + ["test"] * 20
+    log = pd.DataFrame({"goal": ["x", "y"] * 25, "actions": actions + actions[:10], "split": split})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    said = "10 of the 20 test sequences also occur in training"
+    assert said in run(*OWN_LOG, "output_dir=out", cwd=tmp_path).ok().out
+    first_card = (tmp_path / "out" / "report.html").read_text("utf-8").split('class="card"')[1]
+    assert said in first_card
 
 
 def test_a_log_with_nothing_to_test_on_gives_a_model(tmp_path):

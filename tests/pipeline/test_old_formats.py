@@ -1,11 +1,13 @@
 """What an earlier release stored still opens, and still means the same."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import xarray as xr
 
 import intentinf
@@ -18,7 +20,7 @@ BELIEFS = json.loads((STORED / "beliefs.json").read_text())
 
 @pytest.mark.parametrize("name", BELIEFS)
 def test_a_model_gives_the_belief_that_it_gave(name):
-    tracker = intentinf.load(STORED / "models" / name).track(error_rate=0.4)
+    tracker = intentinf.load(STORED / "models" / name).track("uniform", error_rate=0.4)
     *_, belief = map(tracker.update, ["cut", "mix", "cut", "pour"])
     for field, expected in BELIEFS[name].items():
         assert getattr(belief, field) == pytest.approx(expected, abs=1e-5)
@@ -33,7 +35,14 @@ def test_a_model_gives_the_belief_that_it_gave(name):
 )
 def test_a_result_folder_gives_the_posteriors_that_it_holds(task, tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    run(*task.split(), "sampler=filter", *FEW_OUTPUTS, "output_dir=new", cwd=tmp_path).ok()
+    run(
+        *task.split(),
+        "inference.prior=uniform",
+        "sampler=filter",
+        *FEW_OUTPUTS,
+        "output_dir=new",
+        cwd=tmp_path,
+    ).ok()
     old, new = posteriors(STORED / "result"), posteriors(tmp_path / "new").query("split == 'test'")
     np.testing.assert_allclose(new["probability"], old["probability"], atol=1e-5)
     np.testing.assert_allclose(new["share_mean"], old["share_mean"], atol=0.02)
@@ -42,6 +51,31 @@ def test_a_result_folder_gives_the_posteriors_that_it_holds(task, tmp_path):
             old_value = metrics(STORED / "result")[key]
             assert metrics(tmp_path / "new")[key] == pytest.approx(old_value, abs=0.01)
         assert len(metrics(tmp_path / "new")["baselines"]) == 2
+        assert metrics(tmp_path / "new")["decisions"] == metrics(STORED / "result")["decisions"]
+
+
+def test_a_model_learns_its_prior_from_its_held_out_labels(tmp_path):
+    shutil.copytree(STORED / "result", tmp_path / "old")
+    folder = tmp_path / "old" / "model"
+    (path,) = folder.glob("arrays-*")
+    arrays = safetensors.numpy.load_file(path)
+    arrays["held_out/labels"] = labels = np.maximum(np.arange(36) - 33, 0)  # 34, 1 and 1
+    content = safetensors.numpy.save(arrays)
+    digest = str(int.from_bytes(hashlib.sha256(content).digest()[:8]))
+    (folder / f"arrays-{digest}.safetensors").write_bytes(content)
+    card = json.loads((folder / "model.json").read_text()) | {"arrays": digest}
+    (folder / "model.json").write_text(json.dumps(card))
+
+    prior = list(intentinf.load(folder).prior.values())
+    assert prior == pytest.approx(np.bincount(labels) / 36, abs=0.03)
+    run(
+        "task=infer", "from_dir=old", "sampler=filter", *FEW_OUTPUTS, "output_dir=new", cwd=tmp_path
+    ).ok()
+    old, new = (
+        posteriors(tmp_path / name)["probability"].to_numpy().reshape(-1, 3)
+        for name in ("old", "new")
+    )
+    np.testing.assert_allclose(new, old * prior / (old @ prior)[:, None], atol=1e-5)
 
 
 def test_the_draws_are_those_of_the_posteriors():

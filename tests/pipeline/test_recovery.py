@@ -109,8 +109,8 @@ def test_a_finished_folder_is_left_as_it_is_and_refuses_other_work(reference, tm
     assert contents(tmp_path / "out") == before
 
     record = tmp_path / "out" / "run.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
-    run(*SWEEP, cwd=tmp_path).refused("has format 2")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 9}))
+    run(*SWEEP, cwd=tmp_path).refused("has format 9")
 
 
 @pytest.mark.parametrize("name", ["report.html", "work/plan.json"])
@@ -119,6 +119,44 @@ def test_a_file_of_the_users_own_is_not_overwritten(name, tmp_path):
     (tmp_path / name).write_text("mine")
     run(*TINY, "output_dir=.", cwd=tmp_path).refused(name.split("/")[0], "new output_dir")
     assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("content", ["{}", "[1]", '{"format_version": 2}', '{"name": "mine"}', "a"])
+def test_another_programs_run_json_is_left_alone(content, tmp_path):
+    (tmp_path / "run.json").write_text(content)
+    run(*TINY, "output_dir=.", cwd=tmp_path).refused("run.json")
+    run("task=infer", "from_dir=.", "sampler=filter", cwd=tmp_path).refused("run.json")
+    assert (tmp_path / "run.json").read_text() == content
+
+
+def test_a_second_launch_writes_what_is_missing_and_keeps_what_was_edited(reference, tmp_path):
+    out = shutil.copytree(reference, tmp_path / "out")
+    (out / "posteriors.csv").write_text("my notes")
+    (out / "report.html").unlink()
+    assert "Kept out/posteriors.csv" in run(*SWEEP, cwd=tmp_path).ok().err
+    assert (out / "posteriors.csv").read_text() == "my notes"
+    assert (out / "report.html").exists()
+
+
+def test_a_sweep_replaces_its_own_comparison_and_no_other(tmp_path):
+    sweep, table = ["-m", *TINY, "model=ngram", "output_dir=."], tmp_path / "comparison.csv"
+    table.write_text("mine")
+    assert run(*sweep, "model.order=1,2", cwd=tmp_path).refused("comparison.csv").trained == []
+    assert table.read_text() == "mine"
+    table.unlink()
+    run(*sweep, "model.order=1,2", cwd=tmp_path).ok()
+    run(*sweep, "model.order=1,2,3", cwd=tmp_path).ok()
+    assert "model.order=3" in table.read_text()
+    table.write_text("edited")
+    run(*sweep, "model.order=1,2,3", cwd=tmp_path).refused("comparison.csv")
+    assert table.read_text() == "edited"
+
+
+def test_a_tilde_is_the_home_folder(tmp_path):
+    home = {"HOME": str(tmp_path / "home")}
+    run(*SWEEP, "model=ngram", "output_dir=~/x", cwd=tmp_path, env=home).ok()
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert metrics(tmp_path / "home" / "x")["n_scored"] == 9
 
 
 def test_networks_of_an_edited_class_are_never_mixed_with_the_old(project):

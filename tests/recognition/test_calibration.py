@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from intentinf.data.ragged import Ragged
 from intentinf.recognition.calibration import Calibration
@@ -38,19 +38,20 @@ def test_counts_match_a_dense_table(seed):
 def test_likelihoods_follow_the_formula(seed):
     random = np.random.default_rng(seed)
     tokens = random_tokens(random, lowest=-1)
-    evidence = -random.exponential(size=(len(tokens.values), 3, N))
+    evidence = -random.exponential(3, size=(len(tokens.values), 3, N))
     evidence[tokens.values == -1] = 0
     (a, b), d, t, s = random.normal(size=(2, 3)), random.normal(size=M), -0.3, 0.2
-    numbers = (np.array([a, b]), d, t, np.log(s), 6)
+    numbers = (np.array([a, b]), d, t, np.log(s), 6, 8, np.log(0.7), 0.01)
     calibration = Calibration(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
     found = calibration.log_likelihood(Reading(tokens, evidence))
 
     for sequence, rows, likelihoods in zip(tokens, tokens.like(evidence), found, strict=True):
-        known, sums = [], np.zeros(N)
+        known, sums, against = [], np.zeros(N), np.zeros(N)
         for action, row, likelihood in zip(sequence, rows, likelihoods, strict=True):
             known += [action] if action >= 0 else []
             k, times = np.clip([len(known), known.count(action)], 1, 6)
             sums += (np.exp(a + d[action]) * times**b) @ row
-            np.testing.assert_allclose(
-                likelihood, -np.log(1 - s * log_softmax(sums * k**t)) / s, atol=1e-9
-            )
+            against += np.maximum(row[1].max() - row[1] - 2.5, 0)
+            tailed = -np.log(1 - s * log_softmax(sums * k**t * 8 / max(8, len(known)))) / s
+            softened = softmax(tailed / (1 + against.min()) ** 0.7)
+            np.testing.assert_allclose(likelihood, np.log(0.99 * softened + 0.01 / N), atol=1e-9)

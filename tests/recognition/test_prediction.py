@@ -20,11 +20,11 @@ def test_unknown_actions_and_labels_are_named(chain_model, caplog):
 
 
 def test_a_log_that_shares_no_action_with_the_model_is_refused(chain_model):
-    assert chain_model.predict(unlabelled(["fly"]))["probability"].tolist() == pytest.approx(
-        [1 / 3] * 3
-    )
-    with pytest.raises(intentinf.InputError, match="knows none"):
-        chain_model.predict(unlabelled(list("vwxyz")))
+    for actions in (["fly"], list("vwxyz")):
+        with pytest.raises(intentinf.InputError, match="knows none"):
+            chain_model.predict(unlabelled(actions))
+    rows = chain_model.predict(unlabelled(["fly"], ["cut"]))
+    assert rows["probability"][:3].tolist() == pytest.approx([1 / 3] * 3)
 
 
 def test_a_model_of_simulated_data_says_so_on_any_log(chain_model):

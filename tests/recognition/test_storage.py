@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from torch import nn
 import intentinf
 from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
+from intentinf.recognition.storage import checksum
 from tests.chains import simulate
 
 CORPUS = simulate(n_train=36, n_test=6)
@@ -48,7 +50,8 @@ def test_a_card_cannot_make_loading_import_anything(chain_model, tmp_path):
     chain_model.save(tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
     card["network"]["options"]["_target_"] = "this.s"
-    (tmp_path / "model.json").write_text(json.dumps(card))
+    del card["checksum"]
+    (tmp_path / "model.json").write_text(json.dumps(card | {"checksum": checksum(card)}))
     intentinf.load(tmp_path)
     assert "this" not in sys.modules
 
@@ -58,7 +61,13 @@ def test_a_card_cannot_make_loading_import_anything(chain_model, tmp_path):
     [
         ("arrays-*", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         ("model.json", lambda content: content[:40], "damaged"),
-        ("model.json", lambda content: content.replace(b'version": 1', b'version": 9'), "upgrade"),
+        ("model.json", lambda content: content.replace(b'version": 2', b'version": 9'), "upgrade"),
+        ("model.json", lambda content: content.replace(b'version": 2', b'version": 1'), "checksum"),
+        (
+            "model.json",
+            lambda content: re.sub(rb'("cake")(,\s*)("soup")', rb"\3\2\1", content),
+            "checksum",
+        ),
         ("model.json", lambda content: content.replace(b'"width": 16', b'"width": 8'), "not fit"),
     ],
 )

@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from matplotlib.image import imread
 
 from intentinf.reporting import wandb_runs, wandb_session
 from intentinf.reporting.config import WandbConfig
@@ -104,6 +106,7 @@ def test_without_a_key_training_is_logged_offline_in_silence(sweep, home, capfd)
 
 
 def test_the_stage_logs_its_values_and_nothing_private(sweep, home, results, tmp_path):
+    sweep.settings.ids = True
     log_stage(sweep, results, make_exhibits(results, tmp_path), model_dir=tmp_path / "tables")
     folder, metrics = run_folder(sweep), results.metrics
     (run,) = read_back("summary", folder)
@@ -130,6 +133,30 @@ def test_the_stage_logs_its_values_and_nothing_private(sweep, home, results, tmp
     assert b"monday" in sent
     for private in ("secret action", "secret condition", "pytest==", sys.executable):
         assert private.encode() not in sent
+
+
+def test_no_id_is_sent_by_default(sweep, stan_results, tmp_path):
+    posteriors, sequences = stan_results.posteriors, stan_results.evidence.sequences
+    sequences = sequences.assign(**"private " + sequences[["sequence_id", "user"]])
+    drawn = [f"private {name}" for name in posteriors.draws["sequence"].values]
+    posteriors = replace(
+        posteriors,
+        evidence=replace(posteriors.evidence, sequences=sequences),
+        draws=posteriors.draws.assign_coords(sequence=drawn),
+    )
+    results = replace(stan_results, posteriors=posteriors)
+    log_stage(sweep, results, make_exhibits(results, tmp_path))
+
+    files = [path for path in sweep.output_dir.rglob("*") if path.is_file()]
+    assert any(path.name.startswith("doubtful_cases") for path in files)
+    assert not any(b"private" in path.read_bytes() for path in files)
+    sent = {path.name.rsplit("_", 2)[0]: path for path in files if "images" in path.parts}
+    redrawn = {
+        name
+        for name, path in sent.items()
+        if not np.array_equal(imread(path), imread(tmp_path / "figures" / f"{name}.png"))
+    }
+    assert redrawn - {"shares_other_sequences_test"} == {"shares_by_user_test", "ranks"}
 
 
 def test_the_model_is_an_artifact_on_request(sweep, results, tmp_path):
@@ -245,6 +272,15 @@ def test_with_a_key_the_run_goes_online(sweep, server, home, caplog):
     assert f'"{socket.gethostname()}"'.encode() not in server.received
     assert b"otel" not in server.received
     assert not list(home.iterdir())
+
+
+def test_no_path_is_sent(sweep, server, tmp_path):
+    dataset = {"path": "people/private/log.csv", "keep": {"user": "private"}}
+    with training_run(sweep, "lstm", "tea", {"dataset": dataset, "weights": "/private/net.pt"}):
+        pass
+    assert b"log.csv" in server.received
+    assert b"private" not in server.received
+    assert str(tmp_path).encode() not in server.received
 
 
 @pytest.mark.parametrize("status", [401, 503])

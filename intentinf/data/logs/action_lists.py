@@ -16,28 +16,34 @@ from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
 _SEPARATORS = (",", ";", "|", "->", "→", " > ")
-_LIST_START = r"""^\s*[\[(]\s*(["'\]]|-?\d+\s*,)"""
+_LIST_START = r"""^\s*[\[(]\s*(\{?["']|\]|-?\d+\s*,)"""
 _BRACKETED = r"^\s*[\[({<]([^\[\](){}<>]*)[\])}>]\s*$"
 # NumPy prints a list without commas, and Python would read its strings as one.
 _ADJACENT_STRINGS = re.compile(r"""(?<=['"])\s+(?=['"])""")
 
 
 def action_lists(
-    table: Table, column: str, separator: str | None, *, one_row_each: bool
-) -> pa.ChunkedArray | None:
-    """The column as a list of actions in each row, or None if it holds single actions."""
+    table: Table, column: str, named: str | None, saved: str | None, *, one_row_each: bool
+) -> tuple[pa.ChunkedArray | None, str | None]:
+    """The column as a list of actions in each row, or None if it holds single actions.
+
+    Also the separator: the one that the config names, else a model's, else the only one there is.
+    """
     cells = table.cells[column]
     if pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type"):
-        return cells
-    text = table.text(column)
+        return cells, None
+    text, separator = table.text(column), named
     if separator is None and one_row_each:
         if pc.any(pc.match_substring_regex(text, _LIST_START)).as_py():
             values = [_literal(cell, table, row) for row, cell in enumerate(text.to_pylist())]
-            return pa.chunked_array([cells_of(values)])
-        if is_action_list(column):
+            return pa.chunked_array([cells_of(values)]), None
+        if not saved and is_action_list(column):
             separator = _only_separator(text, table, column)
-    if separator is None:
-        return None
+    separator = separator or saved
+    return None if separator is None else _split(text, separator), separator
+
+
+def _split(text: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:
     if pc.all(pc.match_substring_regex(text, _BRACKETED)).as_py():
         text = pc.replace_substring_regex(text, _BRACKETED, r"\1")
     if separator.isspace():

@@ -1,7 +1,9 @@
 """Each row's action, and which spellings are one action."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import pyarrow.compute as pc
@@ -10,7 +12,7 @@ from intentinf.data import limits
 from intentinf.data.labels import action_key
 from intentinf.data.logs.coded import Coded
 from intentinf.data.logs.table import Table
-from intentinf.data.wording import listed
+from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
 # Among this many rows, some action is sure to repeat.
@@ -25,6 +27,7 @@ def read_actions(
     for name in columns:
         # The top of a long column shows the mistake without a pass over all of it.
         top = table.text(name)[: 10 * limits.MAX_ACTIONS]
+        _refuse_objects(top[0].as_py(), table, name)
         _check_count(pc.count_distinct(top).as_py(), len(top), table, columns)
     spellings = Coded.joined([table.coded(name) for name in columns], " ").map(str)
     table.refuse(
@@ -41,6 +44,18 @@ def read_actions(
             "(dataset.case_sensitive=true keeps them apart)."
         ]
     return actions, []
+
+
+def _refuse_objects(first: str, table: Table, column: str) -> None:
+    keys = []
+    with suppress(ValueError, RecursionError):
+        keys = list(json.loads(first)) if first.startswith("{") else []
+    if keys:
+        raise InputError(
+            f"{table.where(0)}: {quoted(column)} holds objects with the keys {listed(keys)}, not "
+            f"actions. In a JSON file, set dataset.records={column} and dataset.action_column to "
+            "one of those keys; elsewhere, give that key a column of its own."
+        )
 
 
 def _check_count(n_actions: int, n_rows: int, table: Table, columns: Sequence[str]) -> None:

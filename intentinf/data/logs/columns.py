@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from intentinf.data.config import LogConfig
 from intentinf.data.labels import caseless
+from intentinf.data.schema import Roles, Schema, joined
 from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
@@ -21,8 +23,9 @@ KNOWN_NAMES = {
         "id",
     ),
     "action": (
+        "concept:name",  # XES's standard name; process logs have other uses for `Action`
         "action",
-        "action_name action_type activity activity_name concept:name event event_name event_type "
+        "action_name action_type activity activity_name event event_name event_type "
         f"command operation {ACTION_LISTS}",
         "key",
     ),
@@ -30,6 +33,7 @@ KNOWN_NAMES = {
     "user": (
         "user",
         "user_id user_name participant participant_id subject subject_id person person_id",
+        "player player_id",
     ),
     "split": ("split", "data_split partition subset"),
     "order": (
@@ -44,6 +48,7 @@ KNOWN_NAMES = {
     "repetition": ("repetition", "repeat rep trial"),
 }
 _JOINABLE = ("sequence", "action", "order")
+NO_HEADER = "add a first row that names the columns, such as sequence_id, intention and action"
 
 
 def spelling(name: str) -> str:
@@ -60,43 +65,128 @@ _RANKS = {role: list(map(_spellings, ranks)) for role, ranks in KNOWN_NAMES.item
 _KNOWN = {name for ranks in _RANKS.values() for rank in ranks for name in rank}
 
 
-def is_step(name: str) -> bool:
-    return spelling(name) in _spellings(f"step {_STEPS} {_MAYBE_STEPS}")
+def is_known(name: str, *roles: str) -> bool:
+    """Whether the name is recognised for one of these roles, or for any."""
+    return any(spelling(name) in rank for role in roles or _RANKS for rank in _RANKS[role])
+
+
+def is_step_number(name: str) -> bool:
+    return spelling(name) in _spellings(f"step {_STEPS}")
+
+
+def may_be_step_number(name: str) -> bool:
+    return is_step_number(name) or spelling(name) in _spellings(_MAYBE_STEPS)
+
+
+def is_timestamp(name: str) -> bool:
+    """Numbers under such a name are moments. Under `time` they may as well be durations."""
+    return "timestamp" in spelling(name) or spelling(name) in ("ts", "frame")
 
 
 def is_action_list(name: str) -> bool:
     return spelling(name) in _spellings(f"{ACTION_LISTS} sequence trace")
 
 
-def count_known(names: Iterable[str], config: LogConfig) -> int:
-    """How many of these could be the header of a column that we use."""
-    chosen = {spelling(name) for role in KNOWN_NAMES for name in _override(config, role) or ()}
-    return len(set(map(spelling, names)) & (_KNOWN | chosen))
-
-
 @dataclass(frozen=True)
+class Wanted:
+    """The columns that were asked for: by the config, or else by a model's schema."""
+
+    config: LogConfig
+    saved: Schema = field(default_factory=Schema)
+
+    def named(self, role: str) -> tuple[str, ...] | None:
+        """What the config says of this role: None if nothing, and () for no column."""
+        value = getattr(self.config, f"{role}_column", None)
+        if value is None:
+            return None
+        names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+        return tuple(str(name) for name in names if name != "")
+
+    def asks_for(self, name: str, *roles: str) -> bool:
+        """Whether the column was asked for in one of these roles, or in any."""
+        return any(spelling(name) in self._spellings[role] for role in roles or KNOWN_NAMES)
+
+    def count_known(self, names: Iterable[str]) -> int:
+        """How many of these could be the header of a column that we use."""
+        return len({spelling(name) for name in names if is_known(name) or self.asks_for(name)})
+
+    @cached_property
+    def _spellings(self) -> dict[str, set[str]]:
+        return {
+            role: set(map(spelling, self.named(role) or self.saved.columns.get(role, ())))
+            for role in KNOWN_NAMES
+        }
+
+
+@dataclass
 class Header:
+    """Gives each role its columns, and keeps the record of that."""
+
     source: str
     names: Sequence[str]
-    config: LogConfig
-    on_request: Sequence[str] = ()  # columns that are used only if the config names them
+    wanted: Wanted
+    on_request: Sequence[str] = ()  # columns that are used only if they are asked for
+    declared: Roles = field(default_factory=dict)  # by the file itself
+    roles: Roles = field(default_factory=dict)
+    declined: Roles = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
-    def find(self, role: str) -> tuple[str, ...]:
-        """The columns that the config names for this role, else the one known by name, or none."""
-        chosen = _override(self.config, role)
-        if chosen is not None:
-            return tuple(self._named(name, role) for name in chosen)
-        # A column that is part of a sequence's id may still be its user, say.
-        taken = {
-            spelling(name)
-            for other in KNOWN_NAMES.keys() - {"sequence"}
-            for name in _override(self.config, other) or ()
-        }
-        free = [name for name in self.names if spelling(name) not in taken]
-        ranked = [[name for name in free if _is_among(name, rank)] for rank in _RANKS[role]]
-        if role == "order":
-            ranked.append([name for name in free if "timestamp" in spelling(name)])
-        for found in ranked:
+    def find(self, role: str, unless: Sequence[str] = ()) -> tuple[str, ...]:
+        """The columns that the config names, else the model's, else one known by name, or none."""
+        named, saved = self.wanted.named(role), self.wanted.saved.columns.get(role, ())
+        if named is not None:
+            found = self._require_all(named, role)
+            if not named:
+                self.declined[role] = tuple(name for rank in self._ranked(role) for name in rank)
+        elif not (found := self._still_there(saved)):
+            found = self._require_all(self.declared.get(role, ()), role) or self._by_name(
+                role, unless
+            )
+            # New logs often have no labels, users or split, and nothing is misread for that.
+            if saved and (found or role in _JOINABLE):
+                instead = f"{joined(found)} is" if found else "no column is"
+                self.notes.append(
+                    f"The model's {role} column, {joined(saved)}, is not in this log; {instead} "
+                    f"used instead (dataset.{role}_column chooses another)."
+                )
+        if found:
+            self.roles[role] = found
+        return found
+
+    def require(self, role: str) -> tuple[str, ...]:
+        if found := self.find(role):
+            return found
+        fix = f"name it with dataset.{role}_column=NAME"
+        if not self.wanted.count_known(self.names):
+            fix += f". If those are values, the file has no header; {NO_HEADER}"
+        raise InputError(
+            f"{self.source}: found no {role} column among {listed(self.names)}; {fix}."
+        )
+
+    def column(self, name: str) -> str | None:
+        """The one column that is spelt so, or nearly so."""
+        names = [*self.names, *self.on_request]
+        alike = [other for other in names if _is_among(other, {spelling(name)})]
+        return name if name in names else alike[0] if len(alike) == 1 else None
+
+    def _still_there(self, saved: tuple[str, ...]) -> tuple[str, ...]:
+        found = [self.column(name) for name in saved]
+        return tuple(filter(None, found)) if all(found) else ()
+
+    def _require_all(self, names: tuple[str, ...], role: str) -> tuple[str, ...]:
+        for name in names:
+            if self.column(name) is None:
+                choices = listed([*self.names, *self.on_request])
+                raise InputError(
+                    f"{self.source} has no column {quoted(name)}; "
+                    f"set dataset.{role}_column to one of {choices}."
+                )
+        return self._still_there(names)
+
+    def _by_name(self, role: str, unless: Sequence[str]) -> tuple[str, ...]:
+        passed_over = set(map(spelling, [*unless, *self.wanted.saved.declined.get(role, ())]))
+        for rank in self._ranked(role):
+            found = [name for name in rank if spelling(name) not in passed_over]
             if len(found) > 1:
                 join = ", or join them as [a,b]" if role in _JOINABLE else ""
                 raise InputError(
@@ -107,29 +197,18 @@ class Header:
                 return (*self._date_of(found[0]), found[0])
         return ()
 
-    def require(self, role: str) -> tuple[str, ...]:
-        if found := self.find(role):
-            return found
-        raise InputError(
-            f"{self.source}: found no {role} column among {listed(self.names)}; "
-            f"name it with dataset.{role}_column=NAME."
-        )
+    def _ranked(self, role: str) -> list[list[str]]:
+        # A column that is part of a sequence's id may still be its user, say.
+        others = KNOWN_NAMES.keys() - {"sequence", role}
+        free = [name for name in self.names if not self.wanted.asks_for(name, *others)]
+        ranked = [[name for name in free if _is_among(name, rank)] for rank in _RANKS[role]]
+        if role == "order":
+            ranked.append([name for name in free if "timestamp" in spelling(name)])
+        return ranked
 
     def _date_of(self, name: str) -> list[str]:
         dates = [other for other in self.names if spelling(other) == "date"]
         return dates[:1] if spelling(name) in ("time", "starttime") else []
-
-    def _named(self, name: str, role: str) -> str:
-        names = [*self.names, *self.on_request]
-        alike = [other for other in names if _is_among(other, {spelling(name)})]
-        if name in names:
-            return name
-        if len(alike) == 1:
-            return alike[0]
-        raise InputError(
-            f"{self.source} has no column {quoted(name)}; "
-            f"set dataset.{role}_column to one of {listed(names)}."
-        )
 
 
 def _is_among(name: str, spellings: set[str]) -> bool:
@@ -137,11 +216,3 @@ def _is_among(name: str, spellings: set[str]) -> bool:
         return spelling(name) in spellings
     # Process-mining tools put `case:` before the attributes of a trace.
     return not spellings.isdisjoint([spelling(name), spelling(name.removeprefix("case:"))])
-
-
-def _override(config: LogConfig, role: str) -> list[str] | None:
-    value = getattr(config, f"{role}_column", None)
-    if value is None:
-        return None
-    names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
-    return [str(name) for name in names if name != ""]

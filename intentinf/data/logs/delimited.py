@@ -10,9 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from intentinf.data.config import LogConfig
-from intentinf.data.logs.columns import count_known
-from intentinf.data.logs.encodings import to_utf8
+from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.grid import (
     HEADER_SEARCH_ROWS,
     HeaderRow,
@@ -21,7 +19,7 @@ from intentinf.data.logs.grid import (
     table_below,
 )
 from intentinf.data.logs.table import Table
-from intentinf.data.logs.unpacking import read_bytes
+from intentinf.data.logs.unpacking import read_text
 from intentinf.data.wording import counted, quoted
 from intentinf.errors import InputError
 
@@ -29,19 +27,19 @@ from intentinf.errors import InputError
 _SEPARATORS = "\t,;|"
 
 
-def read(path: Path, config: LogConfig) -> Table:
-    data = to_utf8(read_bytes(path), config.encoding, path)
+def read(path: Path, wanted: Wanted) -> Table:
+    data = read_text(path, wanted.config.encoding).encode()
     # A line at a time, so that a stray quote in a title cannot swallow the header.
     top = list(islice(_lines(data), HEADER_SEARCH_ROWS))
     headers = {
-        separator: find_header((_cells(line, separator) for line in top), config)
+        separator: find_header((_cells(line, separator) for line in top), wanted)
         for separator in _SEPARATORS
     }
     separator, header = max(headers.items(), key=lambda item: item[1].fit)
     start = len("".join(top[: header.position + 1]).encode())
     columns = _read_regular(data, start, separator, len(header.names))
     if columns is None:
-        rows = _checked_rows(data[start:], separator, header, config, path)
+        rows = _checked_rows(data[start:], separator, header, wanted, path)
         columns = columns_of(rows, len(header.names))
     table = table_below(header, columns, path)
     if len(table) and not data.endswith((b"\n", b"\r")):
@@ -79,12 +77,12 @@ def _read_regular(data: bytes, start: int, separator: str, width: int) -> list |
 
 
 def _checked_rows(
-    body: bytes, separator: str, header: HeaderRow, config: LogConfig, path: Path
+    body: bytes, separator: str, header: HeaderRow, wanted: Wanted, path: Path
 ) -> Iterator[list[str]]:
     """Rows as wide as the header, or the reason why there are none."""
     width = len(header.names)
     # A row may stop early if it leaves out only columns that we do not use.
-    least = min(n for n in range(width + 1) if not count_known(header.names[n:], config))
+    least = min(n for n in range(width + 1) if not wanted.count_known(header.names[n:]))
     lines = _lines(body)
     number = header.position + 2
     quote_fix = 'a " that is part of a value must be written as "" inside a quoted cell'

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from intentinf.data import limits
-from intentinf.data.config import LogConfig
 from intentinf.data.logs.coded import Coded, natural
-from intentinf.data.logs.columns import spelling
+from intentinf.data.logs.columns import Wanted, spelling
 from intentinf.data.logs.table import Table, stack
 from intentinf.data.logs.unpacking import reading
 from intentinf.data.wording import listed
@@ -49,9 +48,10 @@ def is_litter(path: Path | str) -> bool:
     return any(part.startswith(_LITTER) for part in Path(path).parts)
 
 
-def read_table(config: LogConfig) -> Table:
+def read_table(wanted: Wanted) -> Table:
+    config = wanted.config
     path = existing_path(config.path, config.name, f"a {_FORMATS} file, or a folder of them")
-    return _read_folder(path, config) if path.is_dir() else _read_file(path, config)
+    return _read_folder(path, wanted) if path.is_dir() else _read_file(path, wanted)
 
 
 def without_suffix(name: str) -> str:
@@ -66,17 +66,17 @@ def _reader_of(path: Path) -> str | None:
     return READERS.get(_unzipped(path).suffix.lower())
 
 
-def _read_file(path: Path, config: LogConfig) -> Table:
+def _read_file(path: Path, wanted: Wanted) -> Table:
     reader = _reader_of(path)
     if reader is None:
         raise InputError(f"{path} is in no format that is read; save it as {_FORMATS}.")
-    table = import_module(f"{__package__}.{reader}").read(path, config).tidied()
+    table = import_module(f"{__package__}.{reader}").read(path, wanted).tidied()
     if not len(table):
         raise InputError(f"{path} has no events: it is empty, or holds only a header.")
     return table
 
 
-def _read_folder(folder: Path, config: LogConfig) -> Table:
+def _read_folder(folder: Path, wanted: Wanted) -> Table:
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     names = sorted((path.as_posix() for path in found if not is_litter(path)), key=natural)
     logs = [name for name in names if _is_log(Path(name))]
@@ -85,7 +85,7 @@ def _read_folder(folder: Path, config: LogConfig) -> Table:
     tables, size = [], 0
     headers: dict[str, str] = {}  # the first file's spelling of each column stands for all
     for name in logs:
-        table = _read_file(folder / name, config)
+        table = _read_file(folder / name, wanted)
         size += table.cells.nbytes
         limits.check_bytes(size, folder)
         columns = [headers.setdefault(spelling(column), column) for column in table.names]
@@ -99,7 +99,7 @@ def _read_folder(folder: Path, config: LogConfig) -> Table:
         notes.append(f"Left out files that are not logs: {listed(others)}.")
     files = Coded(np.repeat(np.arange(len(logs)), list(map(len, tables))), logs)
     rows = np.concatenate([table.rows for table in tables])
-    return Table(str(folder), cells, rows, tables[0].unit, files, tuple(notes))
+    return Table(str(folder), cells, rows, tables[0].unit, files, tuple(notes), tables[0].declared)
 
 
 def _is_log(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """The order of the rows: by sequence, then by step or time, then as in the file.
 
-A file that runs backwards in time throughout is taken to do so among equal times too.
+Only a step number, a timestamp or a column that the user named may change the file's order.
 """
 
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from intentinf.data.logs.coded import Coded
-from intentinf.data.logs.columns import is_step
+from intentinf.data.logs.columns import is_step_number, is_timestamp, may_be_step_number
 from intentinf.data.logs.table import Table
 from intentinf.data.logs.times import Readings, Unreadable, read_order
+from intentinf.data.schema import Schema
 from intentinf.data.wording import counted, listed, quoted
 from intentinf.errors import InputError
 
@@ -21,11 +22,13 @@ SHARED_ID = "if these are two sequences, set dataset.sequence_column=[a,b] to te
 
 
 def sort_rows(
-    table: Table, ids: Coded, columns: Sequence[str], day_first: bool | None
+    table: Table, ids: Coded, schema: Schema, *, join_files: bool
 ) -> tuple[np.ndarray, list[str]]:
     """The indices that sort the table, and notes for the user."""
     order = np.argsort(ids.codes, kind="stable")
     follows = np.diff(ids.codes[order]) == 0  # whether a sorted row's successor is its sequence's
+    # With a row for each sequence there is nothing to order, whatever a `date` column holds.
+    columns = schema.columns.get("order", ()) if follows.any() else ()
 
     def refuse(pairs: np.ndarray, cause: str) -> None:
         if pairs.any():
@@ -34,22 +37,33 @@ def sort_rows(
             subject = f"{quoted(value)} in sequence" if columns else "sequence"
             raise InputError(
                 f"{table.where(row)}: {subject} {quoted(ids[row])} "
-                f"{cause.format(other=table.where(other))}."
+                f"{cause.replace('{other}', table.where(other))}."
             )
 
+    # Step numbers show whether an id goes on in another file: if it starts anew, they repeat.
+    if table.files is not None and not (join_files or any(map(is_step_number, columns))):
+        both_ways = (
+            "if ids start anew in each file, set dataset.sequence_column="
+            f"[{','.join(['file', *schema.columns.get('sequence', ())])}]; "
+            "to join the files' rows, set dataset.join_files=true"
+        )
+        other_file = np.diff(table.files.codes[order]) != 0
+        refuse(follows & other_file, f"is also at {{other}}; {both_ways}")
     if not columns:
-        if table.files is not None:
-            other_file = np.diff(table.files.codes[order]) != 0
-            cause = "is also at {other}, with no step or time to order them; use [file,ID] as "
-            refuse(
-                follows & other_file, cause + "dataset.sequence_column, or name the order_column"
-            )
         return order, []
-    readings = _readings(table, columns, day_first)
+
+    readings, notes = _readings(table, columns, schema.day_first), []
     key, *other_keys = readings.keys
-    if (follows & _falls(key[order])).any():
-        newest_first = not (follows & _falls(key[order][::-1])[::-1]).any()
-        rows = np.arange(len(table))[:: -1 if newest_first else 1]
+    falls = follows & _falls(key[order])
+    if falls.any():
+        is_doubtful = not (schema.order_was_named or _may_sort(columns[-1], readings))
+        if is_doubtful and all((follows & _falls(other[order])).any() for other in other_keys):
+            refuse(falls, _contradiction(columns))
+        rows = np.arange(len(table))
+        if _runs_backwards(key[order], ids.codes[order], follows):
+            rows = rows[::-1]
+        unsorted = counted(len(np.unique(ids.codes[order[1:][falls]])), "sequence")
+        notes.append(f"Sorted by {listed(columns)}, which changed the order of {unsorted}.")
         order = rows[np.lexsort((key[rows], ids.codes[rows]))]
     for other_key in other_keys:
         refuse(follows & _falls(other_key[order]), readings.doubt)
@@ -58,12 +72,36 @@ def sort_rows(
         cause = "is over 12 hours after {other}, and may be before midnight; add the date"
         refuse(follows & (np.diff(ordered) > 12 * 3600), cause)
     ties = follows & (ordered[1:] == ordered[:-1])
-    if is_step(columns[0]):
+    if may_be_step_number(columns[0]):
         refuse(ties, f"repeats the step at {{other}}; {SHARED_ID}, {_OTHER_COLUMN}")
-    if not ties.any():
-        return order, []
-    tied = counted(ties.sum(), "action")
-    return order, [f"The file's order decides for {tied} at the same time as the one before."]
+    if ties.any():
+        tied = counted(ties.sum(), "action")
+        notes.append(f"The file's order decides for {tied} at the same time as the one before.")
+    return order, notes
+
+
+def _may_sort(column: str, readings: Readings) -> bool:
+    key = readings.keys[0]
+    if is_step_number(column) and key.dtype.kind in "iuf":
+        return not (key % 1).any()  # 1.10 may be the step after 1.9
+    return readings.dated or (is_timestamp(column) and readings.plain_numbers)
+
+
+def _contradiction(columns: Sequence[str]) -> str:
+    named = columns[0] if len(columns) == 1 else f"[{','.join(columns)}]"
+    return (
+        f"is below the value at {{other}}, and {listed(columns)} is neither a step number nor a "
+        "full date and time; set dataset.order_column='' to keep the file's order, or "
+        f"dataset.order_column={named} to sort by it"
+    )
+
+
+def _runs_backwards(key: np.ndarray, owners: np.ndarray, follows: np.ndarray) -> bool:
+    """Then equal times run backwards too. A few slips among equal times do not show it."""
+    if (follows & (key[1:] > key[:-1])).any():
+        return False
+    falling = np.unique(owners[1:][follows & _falls(key)])
+    return 2 * len(falling) > len(np.unique(owners[1:][follows]))
 
 
 def _falls(key: np.ndarray) -> np.ndarray:
@@ -75,7 +113,7 @@ def _readings(table: Table, columns: Sequence[str], day_first: bool | None) -> R
     cells = table.cells[columns[0]]
     if len(columns) == 1 and _is_ordered_type(cells.type):
         table.refuse(cells.is_null(nan_is_null=True).to_numpy(), lambda _: missing)
-        return Readings([cells.to_numpy()])
+        return Readings.of(cells.to_numpy())
     parts = [pc.utf8_trim_whitespace(table.text(name)) for name in columns]
     for part in parts:
         table.refuse(pc.equal(part, "").to_numpy(), lambda _: missing)

@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from intentinf.data import limits
-from intentinf.data.config import LogConfig
+from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.frames import plain
 from intentinf.data.logs.table import Table
 from intentinf.data.logs.unpacking import read_bytes, reading
 
 
-def read(path: Path, config: LogConfig) -> Table:
+def read(path: Path, wanted: Wanted) -> Table:
     with reading(path, "Parquet", pa.ArrowException):
         file = pyarrow.parquet.ParquetFile(pa.py_buffer(read_bytes(path)))
         groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -1,5 +1,6 @@
 """Python values, as JSON, XML and DataFrames give them, to cells."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
@@ -16,6 +17,8 @@ from intentinf.data.logs.unpacking import reading
 def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, dict):
+        return json.dumps(value, default=str, skipkeys=True, ensure_ascii=False)
     if pd.isna(value) is True:
         return ""
     if isinstance(value, bool):

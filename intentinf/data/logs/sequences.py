@@ -40,14 +40,15 @@ def own_columns(table: Table, ids: Coded, used: Collection[str]) -> dict[str, np
     """The other columns that have one value in each sequence, by name."""
     own: dict[str, np.ndarray] = {}
     for name in sorted(set(table.names) - set(used)):
-        if (values := _if_constant(table.cells[name], ids)) is not None:
+        if (values := if_constant(table.cells[name], ids)) is not None:
             while caseless(name) in RESERVED or name in own:
                 name = f"own_{name}"
             own[name] = values
     return own
 
 
-def _if_constant(cells: pa.ChunkedArray, ids: Coded) -> np.ndarray | None:
+def if_constant(cells: pa.ChunkedArray, ids: Coded) -> np.ndarray | None:
+    """Each sequence's value, if each has just one and some are filled in."""
     # Most columns that vary do so at once, so the top is tried before the whole.
     for rows in (slice(_SAMPLE_ROWS), slice(None)):
         try:

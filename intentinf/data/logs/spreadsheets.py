@@ -7,7 +7,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from intentinf.data import limits
-from intentinf.data.config import LogConfig
+from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.grid import HEADER_SEARCH_ROWS, columns_of, find_header, table_below
 from intentinf.data.logs.records import cell_text
 from intentinf.data.logs.table import Table
@@ -16,8 +16,8 @@ from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
 
-def read(path: Path, config: LogConfig) -> Table:
-    raw = read_bytes(path)
+def read(path: Path, wanted: Wanted) -> Table:
+    raw, config = read_bytes(path), wanted.config
     with reading(path, "a workbook", CalamineError, zipfile.BadZipFile):
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             limits.check_bytes(sum(member.file_size for member in archive.infolist()), path)
@@ -28,11 +28,11 @@ def read(path: Path, config: LogConfig) -> Table:
                 f"{path} has no sheet {quoted(config.sheet)}; "
                 f"set dataset.sheet to one of {listed(names)}."
             )
-        wanted = names if config.sheet is None else [config.sheet]
+        loaded = names if config.sheet is None else [config.sheet]
         sheets = {
-            name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True)) for name in wanted
+            name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True)) for name in loaded
         }
-    headers = {name: find_header(sheets[name][:HEADER_SEARCH_ROWS], config) for name in sheets}
+    headers = {name: find_header(sheets[name][:HEADER_SEARCH_ROWS], wanted) for name in sheets}
     chosen = max(headers, key=lambda name: headers[name].fit)
     header = headers[chosen]
     logs = [name for name in headers if headers[name].n_known >= max(header.n_known - 1, 2)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from intentinf.data.labels import clean
 from intentinf.data.logs.coded import Coded, as_text
+from intentinf.data.schema import Roles
 from intentinf.data.wording import counted, quoted
 from intentinf.errors import InputError
 
@@ -27,6 +28,7 @@ class Table:
     unit: str = "row"
     files: Coded | None = None  # each row's file, relative to a folder that is the source
     notes: tuple[str, ...] = ()
+    declared: Roles = field(default_factory=dict)  # the roles that the file itself gives columns
 
     @classmethod
     def of(
@@ -108,8 +110,8 @@ class Table:
 def stack(parts: Sequence[pa.Table]) -> pa.Table:
     """One table below another. A column whose type differs between them becomes text."""
     types: dict[str, set[pa.DataType]] = {}
-    for field in (field for part in parts for field in part.schema):
-        types.setdefault(field.name, set()).add(field.type)
+    for column in (column for part in parts for column in part.schema):
+        types.setdefault(column.name, set()).add(column.type)
     mixed = {name for name, seen in types.items() if len(seen - {pa.null()}) > 1}
     aligned = [
         {name: as_text(part[name]) if name in mixed else part[name] for name in part.column_names}

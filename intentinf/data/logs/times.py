@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -41,15 +42,35 @@ class Readings:
     keys: list[np.ndarray]
     doubt: str = ""  # what to tell the user if the keys disagree on an order
     time_of_day: bool = False  # the first key is seconds since midnight
+    dated: bool = False  # every value is a full date and time
+    plain_numbers: bool = False  # so no clock face that may wrap round, and no bare date
+
+    @classmethod
+    def of(cls, *keys: np.ndarray, doubt: str = "") -> Self:
+        """From numbers, or from NumPy's dates."""
+        is_date = keys[0].dtype.kind == "M"
+        return cls(list(keys), doubt, dated=_is_dated(keys[0]), plain_numbers=not is_date)
 
 
 def read_order(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
     if (exact := _cast(text, pa.int64())) is not None:
-        return Readings([exact])
+        return Readings.of(exact)
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (exact := _cast(text, kind)) is not None:
-            return Readings([exact])
+            return Readings.of(exact)
     return _numbers(text) or _counters(text) or _dates(text, day_first)
+
+
+def _is_dated(values: np.ndarray) -> bool:
+    """Whether these are full dates and times, be it as a count of seconds or less since 1970."""
+    if values.dtype.kind != "M":
+        return (
+            values.dtype.kind in "iuf" and 1e9 <= values.min() <= values.max() < 2.0 * values.min()
+        )
+    since_midnight = values - values.astype("datetime64[D]")
+    hours = since_midnight.astype("timedelta64[h]").astype(int)
+    lacks_am_or_pm = (hours.min(), hours.max()) == (1, 12)
+    return bool(since_midnight.any()) and not lacks_am_or_pm
 
 
 def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray | None:
@@ -77,7 +98,7 @@ def _numbers(text: pa.ChunkedArray) -> Readings | None:
             keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
     doubt = "could have a decimal mark or a thousands mark; write it without thousands marks"
     found = [key for key in keys if key is not None]
-    return Readings(found, doubt) if found else None
+    return Readings.of(*found, doubt=doubt) if found else None
 
 
 def _counters(text: pa.ChunkedArray) -> Readings | None:
@@ -87,7 +108,7 @@ def _counters(text: pa.ChunkedArray) -> Readings | None:
     before, number, after = pc.extract_regex(text, _COUNTER).flatten()
     if any(len(pc.utf8_lower(words).unique()) > 1 for words in (before, after)):
         return None
-    return Readings([number.cast(pa.float64()).to_numpy()])
+    return Readings.of(number.cast(pa.float64()).to_numpy())
 
 
 def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
@@ -113,7 +134,10 @@ def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
         with suppress(Unreadable):
             keys.append(_each(hours.map("20{}".format), _HourParser(False)) + within_hour)
             doubt += ", or write the year in full if it comes first"
-    return Readings(keys, doubt, time_of_day=keys[0].min() >= 0 and keys[0].max() < 24 * 3600)
+    time_of_day = keys[0].min() >= 0 and keys[0].max() < 24 * 3600
+    undated = (keys[0] >= 0) & (keys[0] < 366 * 24 * 3600)  # text without a year gets 1970
+    dated = not undated.any() and _is_dated(keys[0].astype(np.int64).astype("datetime64[s]"))
+    return Readings(keys, doubt, time_of_day, dated)
 
 
 def _number(digits: str) -> float:

@@ -1,6 +1,7 @@
-"""A file's bytes, gzipped or not, within the size limit."""
+"""A file's bytes or text, gzipped or not, within the size limit."""
 
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,3 +42,16 @@ def read_bytes(path: Path) -> bytes:
         size = file.tell()
         file.seek(0)
         return file.read(size)
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    """In the encoding named, or else in whichever of UTF-8, UTF-16 and UTF-32 it begins as."""
+    raw, fix = read_bytes(path), "save it as UTF-8, or name it, as in dataset.encoding=cp1252"
+    try:
+        text = raw.decode(encoding or json.detect_encoding(raw))
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} is in another encoding ({error}); {fix}.") from error
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"{path}, line {line}: a NUL byte; if the encoding is the cause, {fix}.")
+    return text

@@ -1,11 +1,13 @@
 """XES, the event log format of process mining (IEEE 1849)."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from intentinf.data.config import LogConfig
+from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.records import table_from_records
 from intentinf.data.logs.table import Table
 from intentinf.data.logs.unpacking import read_bytes
@@ -15,15 +17,28 @@ from intentinf.data.xml_files import elements
 _TRACE_NAME = "case:concept:name"
 
 
-def read(path: Path, config: LogConfig) -> Table:
-    empty: list[str] = []
-    table = table_from_records(enumerate(_events(path, empty), 1), path, "event")
+def read(path: Path, wanted: Wanted) -> Table:
+    raw, empty = read_bytes(path), list[str]()
+    table = table_from_records(enumerate(_events(raw, path, empty), 1), path, "event")
+    if keys := _first_classifier(raw, path):
+        table = replace(table, declared={"action": keys})
     return table.noting(f"Left out traces without events: {listed(empty)}.") if empty else table
 
 
-def _events(path: Path, empty: list[str]) -> Iterator[dict[str, str]]:
+def _first_classifier(raw: bytes, path: Path) -> tuple[str, ...]:
+    """The attributes that the log says make up an action. A name with spaces is in quotes."""
+    for element in elements(raw, ("classifier", "trace"), path):
+        if element.tag == "trace":
+            break
+        if element.get("scope", "event") == "event":
+            keys = re.findall(r"'[^']+'|\S+", element.get("keys", ""))
+            return tuple(key.strip("'") for key in keys)
+    return ()
+
+
+def _events(raw: bytes, path: Path, empty: list[str]) -> Iterator[dict[str, str]]:
     seen: Counter[str] = Counter()
-    for number, trace in enumerate(elements(read_bytes(path), "trace", path), 1):
+    for number, trace in enumerate(elements(raw, ("trace",), path), 1):
         shared = _attributes(trace, prefix="case:")
         # A trace is a sequence of its own, even if it has no name or another trace's.
         name = shared.get(_TRACE_NAME, "").strip() or f"{path.name} trace {number}"

@@ -1,0 +1,45 @@
+"""How a log was read. A model keeps this, and reads new logs by it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from intentinf.data.config import LogConfig
+from intentinf.data.wording import quoted
+
+Roles = dict[str, tuple[str, ...]]  # columns, by the role that they play
+Config = TypeVar("Config", bound=LogConfig)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The empty schema is that of a simulator, or of a data set with a reader of its own."""
+
+    columns: Roles = field(default_factory=dict)
+    declined: Roles = field(default_factory=dict)  # would have played a role that was set to ''
+    order_was_named: bool = False  # so the order column may sort a file, whatever it holds
+    keep: dict[str, str] = field(default_factory=dict)
+    records: str | None = None
+    action_separator: str | None = None
+    day_first: bool | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        roles: dict[str, Any] = {
+            key: {role: tuple(names) for role, names in stored.get(key, {}).items()}
+            for key in ("columns", "declined")
+        }
+        return cls(**stored | roles)
+
+    def __str__(self) -> str:
+        chosen = (f"{role} = {joined(names)}" for role, names in self.columns.items())
+        order = "" if "order" in self.columns else "; actions are in the file's order"
+        return f"Columns: {', '.join(chosen)}{order}." if self.columns else ""
+
+    def completing(self, config: Config) -> Config:
+        """The config, with the saved spellings of dates and nested events where it has none."""
+        unset = [key for key in ("records", "day_first") if getattr(config, key) is None]
+        return replace(config, **{key: getattr(self, key) for key in unset})
+
+
+def joined(columns: tuple[str, ...]) -> str:
+    return " + ".join(map(quoted, columns))
