@@ -1,9 +1,11 @@
-# Every default lives in a dataclass, and `python run.py --help` shows them all. The built-in data
-# sets, models and samplers are those dataclasses; a file of your own in conf/GROUP/ adds a choice.
+# Each group is a folder beside this file. Copy one of its files to add a choice.
+# `python run.py --help` shows every key; `schema` holds those outside the groups.
 defaults:
   - schema
   - dataset: wah_sim
   - model: lstm
+  - sources: [counts]
+  - trainer/default
   - trainer: null
   - sampler: stan
   - _self_

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.stats import gmean
@@ -12,15 +10,15 @@ from scipy.stats import gmean
 from experiments.real_logs import parser, print_table, read_logs
 from intentinf.bayes.config import TEN_FRACTIONS
 from intentinf.bayes.probability import surprise
-from intentinf.data.corpus import Corpus
-from intentinf.data.prefixes import prefix_lengths
-from intentinf.evaluation.cross_validation import fold_corpora
+from intentinf.data.ragged import prefix_lengths
+from intentinf.data.sequences import Sequences
+from intentinf.evaluation.cross_validation import by_fold
 from intentinf.networks.config import NETWORKS
 from intentinf.recognition.config import INGREDIENTS, CalibrationConfig
 from intentinf.recognition.model import Model
-from intentinf.training.assembly import assemble
 from intentinf.training.config import Recipe, TrainerConfig
-from intentinf.training.fitting import fit_corpus, train_all
+from intentinf.training.examples import TrainingSet
+from intentinf.training.fitting import assemble, fit_sequences, train_all
 
 FOLDS = 4
 CALIBRATIONS = {
@@ -28,7 +26,7 @@ CALIBRATIONS = {
     "`calibration.enabled=false`": CalibrationConfig(enabled=False),
     **{
         f"`calibration.without=[{','.join(names)}]`": CalibrationConfig(without=names)
-        for names in [*([name] for name in INGREDIENTS), ["unigram", "bigram"]]
+        for names in [["network"], ["unigram", "bigram"], *([name] for name in INGREDIENTS)]
     },
 }
 RECIPES = {
@@ -41,29 +39,29 @@ RECIPES = {
 }
 
 
-def variants(corpus: Corpus) -> Iterator[tuple[str, Model]]:
-    with TemporaryDirectory() as work:
-        folders = train_all(corpus, Recipe(), Path(work))
-        for name, calibration in CALIBRATIONS.items():
-            yield name, assemble(corpus, replace(Recipe(), calibration=calibration), folders)
+def variants(sequences: Sequences) -> Iterator[tuple[str, Model]]:
+    training = TrainingSet.of(sequences, Recipe())
+    jobs = train_all(training, Recipe())
+    for name, calibration in CALIBRATIONS.items():
+        yield name, assemble(training, replace(Recipe(), calibration=calibration), jobs)
     for name, recipe in RECIPES.items():
-        yield name, fit_corpus(corpus, recipe)
+        yield name, fit_sequences(sequences, recipe)
 
 
-def log_losses(corpus: Corpus) -> dict[str, float]:
+def log_losses(sequences: Sequences) -> dict[str, float]:
     surprises = defaultdict(list)
-    for fold in fold_corpora(corpus, FOLDS, seed=0):
+    for fold in by_fold(sequences, FOLDS, seed=0):
         test = fold.take(~fold.is_training)
         seen = prefix_lengths(test.actions.lengths, TEN_FRACTIONS)
         for name, model in variants(fold):
-            probability = model.evidence(test).probability(model.parts.prior)
+            probability = model.evidence(test).probability(model.calibration.prior)
             surprises[name].append(surprise(probability.at_prefixes(seen), test.labels))
     return {name: np.concatenate(parts).mean() for name, parts in surprises.items()}
 
 
 def main() -> None:
     logs = read_logs(parser(__doc__).parse_args().logs)
-    losses = [log_losses(corpus) for corpus in logs.values()]
+    losses = [log_losses(sequences) for sequences in logs.values()]
     print_table(
         ["Setting", *logs, "Change"],
         (

@@ -8,7 +8,7 @@ from scipy.stats import gmean
 import intentinf
 from experiments.real_logs import parser, print_table, read_logs
 from intentinf.bayes.probability import surprise
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 from intentinf.evaluation.baselines import baseline_probabilities
 from intentinf.evaluation.metrics import real_users
 from intentinf.evaluation.model_metrics import model_metrics
@@ -21,17 +21,20 @@ METHODS = ("intentinf", "logistic_regression", "random_forest")
 class Trial:
     """Every method's scores on one log: lists with an entry per seed."""
 
-    def __init__(self, corpus: Corpus) -> None:
-        self.test = test = corpus.take(~corpus.is_training)
+    def __init__(self, sequences: Sequences) -> None:
+        self.test = test = sequences.take(~sequences.is_training)
         self.credit, self.surprise = defaultdict(list), defaultdict(list)
         self.by_fraction, self.by_step, self.decisions = [], [], []
         owners = test.actions.owners
         for seed in SEEDS:
-            model = intentinf.fit(corpus, seed=seed)
+            model = intentinf.fit(sequences, seed=seed)
             evidence = model.evidence(test)
             posteriors = intentinf.infer(evidence, sampler="filter")
             ours = evidence.probability(posteriors.prior)
-            for name, steps in {"intentinf": ours, **baseline_probabilities(corpus, seed)}.items():
+            for name, steps in {
+                "intentinf": ours,
+                **baseline_probabilities(sequences, seed),
+            }.items():
                 probability = steps.at_prefixes(posteriors.n_observed)
                 self.credit[name].append(credit(probability, test.labels))
                 self.surprise[name].append(surprise(probability, test.labels))
@@ -45,7 +48,7 @@ class Trial:
         self.ratio = self.log_loss["intentinf"] / self.log_loss[self.rival]
 
     def scores(self) -> list[str]:
-        groups = real_users(self.test.sequences["user"].to_numpy(), self.test.virtual_users)
+        groups = real_users(self.test.table["user"].to_numpy(), self.test.virtual_users)
         ours, theirs = (np.mean(self.surprise[name], axis=0) for name in ("intentinf", self.rival))
         gap = paired_interval(ours - theirs, groups)
         return [
@@ -76,7 +79,7 @@ class Trial:
 
 def main() -> None:
     logs = read_logs(parser(__doc__).parse_args().logs)
-    trials = {name: Trial(corpus) for name, corpus in logs.items()}
+    trials = {name: Trial(sequences) for name, sequences in logs.items()}
     overall = [
         f"{np.mean([trial.accuracy[name] for trial in trials.values()]):.3f} / "
         f"{gmean([trial.log_loss[name] for trial in trials.values()]):.3f}"

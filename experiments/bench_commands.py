@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.data.config import WahSimConfig
-from intentinf.data.loading import load_corpus
+from intentinf.data.loading import load_sequences
 
 RUN = str(Path(__file__).resolve().parents[1] / "run.py")
 SIZES = {"small": 1, "large": 10}  # times the default simulated data set
@@ -39,9 +39,9 @@ def seconds(arguments: Sequence[str], folder: Path, lines: str = "", code: int =
 def write_log(scale: int, path: Path) -> pd.DataFrame:
     default = WahSimConfig()
     sizes = {key: scale * getattr(default, key) for key in ("n_train", "n_test1", "n_test2")}
-    corpus = load_corpus(WahSimConfig(**sizes))
-    log = corpus.sequences.iloc[corpus.actions.owners]
-    log = log.assign(action=np.array(corpus.action_names)[corpus.actions.values])
+    sequences = load_sequences(WahSimConfig(**sizes))
+    log = sequences.table.iloc[sequences.actions.owners]
+    log = log.assign(action=np.array(sequences.action_names)[sequences.actions.values])
     log.to_csv(path, index=False)
     return log
 

@@ -61,8 +61,8 @@ def write_log(path: Path, n_events: int, order: str, shuffled: bool) -> None:
 
 
 def write_wah(folder: Path, megabytes: int) -> None:
-    from intentinf.data.wah import SPLITS
-    from intentinf.data.wah_sim import simulate_episode
+    from intentinf.data.presets.wah import SPLITS
+    from intentinf.data.presets.wah_sim import simulate_episode
 
     rng = Random(0)
     node = {"class_name": "kitchencabinets", "category": "Furniture", "states": ["CLOSED"]}
@@ -87,9 +87,9 @@ def write_wah(folder: Path, megabytes: int) -> None:
 
 def read(config: Any) -> str:
     wall, cpu = time.perf_counter(), time.process_time()
-    from intentinf.data.loading import load_corpus
+    from intentinf.data.loading import load_sequences
 
-    n_events = len(load_corpus(config).actions.values)
+    n_events = len(load_sequences(config).actions.values)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

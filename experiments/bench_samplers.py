@@ -22,9 +22,8 @@ from experiments.sampler_peers import Speed
 from intentinf import infer
 from intentinf.bayes.config import TEN_FRACTIONS, FilterConfig, StanConfig
 from intentinf.bayes.evidence_file import load_evidence
-from intentinf.bayes.prefix_set import distinct_prefixes
-from intentinf.data.prefixes import prefix_lengths
-from intentinf.data.ragged import Ragged
+from intentinf.bayes.sampler import distinct_prefixes
+from intentinf.data.ragged import Ragged, prefix_lengths
 
 N_ACTIONS = 79
 # (N, L): the sequences for the filter and for Stan, a few seconds' worth each.

@@ -7,25 +7,25 @@ import logging
 import time
 import warnings
 from dataclasses import asdict
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 from experiments.real_logs import print_table
 from intentinf.data.config import WahSimConfig
-from intentinf.data.loading import load_corpus
-from intentinf.data.vocabulary import Vocabulary
+from intentinf.data.loading import load_sequences
+from intentinf.data.sequences import Vocabulary
 from intentinf.networks.batches import PADDING
-from intentinf.networks.building import build_network
+from intentinf.networks.building import build
 from intentinf.networks.config import LSTMConfig
-from intentinf.training.assembly import load_ensemble
+from intentinf.networks.interface import Network
 from intentinf.training.config import Recipe, TrainerConfig
+from intentinf.training.examples import TrainingSet
 from intentinf.training.job import train
 
 NETWORK = asdict(LSTMConfig(width=128, dropout=0))
@@ -38,11 +38,11 @@ class Plain(LightningModule):
     def __init__(self, n_actions):
         super().__init__()
         self.n_actions, self.moments = n_actions, []
-        self.network = build_network(NETWORK, n_actions, 1)
+        self.network = build(NETWORK, Network, n_actions, 1)
 
     def training_step(self, targets):
         inputs = pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)
-        logits = self.network.head(self.network.read(inputs)[0])
+        logits = self.network(inputs)
         return cross_entropy(logits.flatten(0, 1), targets.flatten())
 
     def configure_optimizers(self):
@@ -60,9 +60,9 @@ class PerPrefix(Plain):
 
     def training_step(self, prefixes):
         inputs = pad(prefixes[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)
-        hidden, _ = self.network.read(pad(inputs, (0, LONGEST - inputs.shape[1])))
+        hidden = self.network.read(pad(inputs, (0, LONGEST - inputs.shape[1])))
         last = torch.arange(len(prefixes)), (prefixes != PADDING).sum(1) - 1
-        return cross_entropy(self.network.head(hidden[last]), prefixes[last])
+        return cross_entropy(self.network.output(hidden[last]), prefixes[last])
 
 
 def padded(sequences):
@@ -79,11 +79,12 @@ def with_lightning(module, examples, accelerator, epochs):
 
 def measure(accelerator, threads, precision="32-true"):
     torch.set_num_threads(threads)
-    corpus = load_corpus(WahSimConfig(n_train=3 * SEQUENCES, n_test1=900, n_test2=0))
-    corpus = corpus.among(("put_fridge",))
-    vocabulary = Vocabulary.of_training(corpus)
+    sequences = load_sequences(WahSimConfig(n_train=3 * SEQUENCES, n_test1=900, n_test2=0))
+    sequences = sequences.among(("put_fridge",))
+    vocabulary = Vocabulary.of_training(sequences)
     training, held_out = (
-        vocabulary.encode(corpus.take(part)) for part in (corpus.is_training, ~corpus.is_training)
+        vocabulary.encode(sequences.take(part)).actions
+        for part in (sequences.is_training, ~sequences.is_training)
     )
 
     def held_out_loss(network):
@@ -93,14 +94,12 @@ def measure(accelerator, threads, precision="32-true"):
             return f"{judge.training_step(padded(held_out)):.3f}"
 
     torch.manual_seed(0)
+    moments = []
+    clock = LambdaCallback(on_train_epoch_end=lambda *_: moments.append(time.perf_counter()))
     settings = TrainerConfig(EPOCHS, BATCH, RATE, weight_decay=0, folds=0, accelerator=accelerator)
-    settings.precision = precision
-    recipe, moments = Recipe(NETWORK, settings), []
-    with TemporaryDirectory() as work:
-        train(
-            corpus, recipe, "put_fridge", Path(work), lambda _: moments.append(time.perf_counter())
-        )
-        [[ours]] = load_ensemble(recipe, [Path(work)], 1, len(vocabulary), 1).networks
+    settings.precision, settings.callbacks = precision, [clock]
+    recipe = Recipe(NETWORK, settings)
+    [ours], _ = train(TrainingSet.of(sequences, recipe), recipe, "put_fridge")
     seconds, plain = np.median(np.diff(moments)), Plain(len(vocabulary))
     plain_seconds = with_lightning(plain, list(training), accelerator, EPOCHS)
     prefixes = [tokens[: k + 1] for tokens in training for k in range(len(tokens))]

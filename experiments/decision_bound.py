@@ -11,8 +11,7 @@ import numpy as np
 
 import intentinf
 from experiments.real_logs import print_table
-from intentinf.data.corpus import Corpus
-from intentinf.recognition.decisions import first_decisions, sureness
+from intentinf.data.sequences import Sequences
 
 RATES = (0.2, 0.1, 0.05)
 N_ACTIONS, LENGTH, N_NEW = 8, 12, 3000
@@ -39,7 +38,7 @@ WORLDS = {
 }
 
 
-def simulate(world: World, chains: np.ndarray, random: np.random.Generator) -> Corpus:
+def simulate(world: World, chains: np.ndarray, random: np.random.Generator) -> Sequences:
     """`chains` is intention × previous action or start × action."""
     n = len(world.mix)
     person = np.repeat(np.arange(world.n_people), world.n_each)
@@ -55,7 +54,7 @@ def simulate(world: World, chains: np.ndarray, random: np.random.Generator) -> C
         for index, (who, label) in enumerate(zip(person, labels, strict=True))
     ]
     actions = np.array(steps[1:]).T.astype(str).tolist()
-    return Corpus.from_lists("chains", actions, rows, tuple(map(str, range(n))), simulated=True)
+    return Sequences.from_lists("chains", actions, rows, tuple(map(str, range(n))), simulated=True)
 
 
 def true_errors(world: World, network: str, seed: int) -> list[float]:
@@ -64,10 +63,9 @@ def true_errors(world: World, network: str, seed: int) -> list[float]:
     chains = random.dirichlet(np.full(N_ACTIONS, 0.8), (n, N_ACTIONS + 1))
     model = intentinf.fit(simulate(world, chains, random), model=network, seed=seed)
     new = simulate(world._replace(mix=(1 / n,) * n, n_people=N_NEW, n_each=1), chains, random)
-    probability = model.evidence(new).probability(prior := model.parts.prior)
-    sure, errors = probability.like(sureness(probability.values, prior)), []
+    evidence, calibration, errors = model.evidence(new), model.calibration, []
     for rate in RATES:
-        decided, _, chosen = first_decisions(sure, model.threshold(prior, rate).probability or 2)
+        decided, _, chosen = calibration.first_decisions(evidence, calibration.prior, rate)
         truth = new.labels[decided]
         mixes = (None, np.array(world.mix)[truth]) if len(decided) else ()
         errors.append(max((np.average(chosen != truth, weights=w) for w in mixes), default=np.nan))

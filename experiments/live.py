@@ -9,28 +9,28 @@ from sklearn.metrics import roc_auc_score
 
 import intentinf
 from experiments.real_logs import parser, print_table, read_logs
-from intentinf.data.corpus import Corpus
-from intentinf.evaluation.cross_validation import fold_corpora
+from intentinf.data.sequences import Sequences
+from intentinf.evaluation.cross_validation import by_fold
 from intentinf.recognition.model import Model
 from intentinf.recognition.tracker import Belief, Tracker
 from intentinf.training.config import Recipe
-from intentinf.training.fitting import fit_corpus
+from intentinf.training.fitting import fit_sequences
 
 SWITCH_RATE = 0.02
 STREAM = 100_000
 
 
-def follow(tracker: Tracker, corpus: Corpus, sequence: int) -> list[Belief]:
-    return [tracker.update(corpus.action_names[code]) for code in corpus.actions[sequence]]
+def follow(tracker: Tracker, sequences: Sequences, sequence: int) -> list[Belief]:
+    return [tracker.update(sequences.action_names[code]) for code in sequences.actions[sequence]]
 
 
-def novelty(corpus: Corpus) -> list[str]:
+def novelty(sequences: Sequences) -> list[str]:
     """Each intention in turn is unknown to the model, and to its vocabulary."""
-    test = corpus.take(~corpus.is_training)
+    test = sequences.take(~sequences.is_training)
     areas, caught, false_alarms = [], [], []
     for left_out in np.unique(test.labels):
-        known = tuple(np.delete(corpus.intentions, left_out).tolist())
-        model = fit_corpus(corpus.among(known), Recipe())
+        known = tuple(np.delete(sequences.intentions, left_out).tolist())
+        model = fit_sequences(sequences.among(known), Recipe())
         last = [follow(model.track(), test, sequence)[-1] for sequence in range(len(test))]
         is_new, flagged = test.labels == left_out, np.array([belief.unfamiliar for belief in last])
         areas.append(roc_auc_score(is_new, [belief.novelty for belief in last]))
@@ -44,9 +44,9 @@ def novelty(corpus: Corpus) -> list[str]:
     ]
 
 
-def switching(model: Model, corpus: Corpus) -> list[str]:
+def switching(model: Model, sequences: Sequences) -> list[str]:
     """Test sequences in random order as one stream, beside a tracker that is told each change."""
-    test = corpus.take(~corpus.is_training)
+    test = sequences.take(~sequences.is_training)
     order = np.random.default_rng(0).permutation(len(test))
     changes = [
         after for before, after in pairwise(order) if test.labels[before] != test.labels[after]
@@ -65,8 +65,8 @@ def switching(model: Model, corpus: Corpus) -> list[str]:
     return cells
 
 
-def latency(model: Model, corpus: Corpus) -> list[str]:
-    actions = cycle(corpus.action_names[code] for code in corpus.actions.values)
+def latency(model: Model, sequences: Sequences) -> list[str]:
+    actions = cycle(sequences.action_names[code] for code in sequences.actions.values)
 
     def milliseconds(tracker: Tracker, count: int) -> np.ndarray:
         moments = [time.perf_counter()]
@@ -100,17 +100,18 @@ def main() -> None:
     chosen = arguments.parse_args()
     logs = read_logs(chosen.logs)
     if chosen.develop:
-        logs = {name: next(fold_corpora(corpus, 4, seed=0)) for name, corpus in logs.items()}
+        logs = {name: next(by_fold(sequences, 4, seed=0)) for name, sequences in logs.items()}
     if chosen.only in (None, "novelty"):
         header = ["Log", "Mean AUROC", "Lowest", "New flagged", "Known flagged"]
-        print_table(header, ([name, *novelty(corpus)] for name, corpus in logs.items()))
+        print_table(header, ([name, *novelty(sequences)] for name, sequences in logs.items()))
     for measure, header in {
         switching: [f"`switch_rate={SWITCH_RATE}`", "Reset at each change", "Neither"],
         latency: ["Intentions", "First", "Last", "Memory", "Switching", "Share of 20"],
     }.items():
         if chosen.only in (None, measure.__name__):
             rows = (
-                [name, *measure(intentinf.fit(corpus), corpus)] for name, corpus in logs.items()
+                [name, *measure(intentinf.fit(sequences), sequences)]
+                for name, sequences in logs.items()
             )
             print_table(["Log", *header], rows)
 

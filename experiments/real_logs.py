@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from intentinf.data.config import EventsConfig
-from intentinf.data.corpus import Corpus
-from intentinf.data.loading import load_corpus
+from intentinf.data.loading import load_sequences
+from intentinf.data.sequences import Sequences
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -25,9 +25,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return arguments
 
 
-def read_logs(paths: Sequence[Path]) -> dict[str, Corpus]:
+def read_logs(paths: Sequence[Path]) -> dict[str, Sequences]:
     torch.set_num_threads(1)
-    return {path.stem: load_corpus(EventsConfig(path=str(path))) for path in paths}
+    return {path.stem: load_sequences(EventsConfig(path=str(path))) for path in paths}
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

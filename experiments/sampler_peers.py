@@ -16,10 +16,10 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 
-from intentinf.bayes.compilation import compiled
 from intentinf.bayes.config import StanConfig
-from intentinf.bayes.diagnostics import diagnose, import_arviz
-from intentinf.bayes.stan_fit import fit
+from intentinf.bayes.stan.diagnostics import diagnose, import_arviz
+from intentinf.bayes.stan.nuts import fit
+from intentinf.bayes.stan.toolchain import compiled
 
 CHAINS, WARMUP, DRAWS = 4, 1000, 1000
 CORES = joblib.cpu_count()

@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=40, help="the mean number of actions")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    log = simulate_log(args.sequences, args.intentions, args.actions, args.length, seed=args.seed)
+    log = simulate_log(args.table, args.intentions, args.actions, args.length, seed=args.seed)
     log.to_csv(args.path, index=False)
 
 

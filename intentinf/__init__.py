@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from intentinf.bayes.inference import infer
     from intentinf.errors import InputError, IntentinfError
     from intentinf.recognition.model import load
+    from intentinf.training.calibrating import calibrate
     from intentinf.training.fitting import fit
 
-__all__ = ["InputError", "IntentinfError", "fit", "infer", "load"]
+__all__ = ["InputError", "IntentinfError", "calibrate", "fit", "infer", "load"]
 
 # Exports are lazy, so that nobody waits for a library that their call does not use.
 _HOMES = {
     "InputError": "errors",
     "IntentinfError": "errors",
+    "calibrate": "training.calibrating",
     "fit": "training.fitting",
     "infer": "bayes.inference",
     "load": "recognition.model",

@@ -1,11 +1,16 @@
-"""Writes that a kill or a full disk cannot leave half done."""
+"""Files that a kill or a full disk cannot leave half written, and the checks on reading them."""
 
+import hashlib
+import json
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from intentinf.errors import InputError
 
 DRAFT_PREFIX = ".draft-"
 
@@ -31,3 +36,35 @@ def staging(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as draft:
         yield Path(draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear what a killed writer left. Only the holder of the folder's lock may."""
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
+
+
+def write_json(content: Any, path: Path) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    try:
+        content = json.loads(path.read_text("utf-8"))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); use a new output_dir.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not this program's; use another folder.")
+    return content
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

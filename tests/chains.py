@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 
 ACTIONS = ("boil", "cut", "mix", "pour", "stir", "wash")
 INTENTIONS = ("cake", "soup", "tea")
@@ -30,18 +30,18 @@ def simulate(n_train, n_test, seed=0):
         for number in numbers
     ]
     actions = [walk(number % 3, random.integers(1, 16), random) for number in numbers]
-    return Corpus.from_lists("chains", actions, rows, INTENTIONS, simulated=True)
+    return Sequences.from_lists("chains", actions, rows, INTENTIONS, simulated=True)
 
 
-def true_evidence(corpus):
-    tokens = corpus.actions
+def true_evidence(sequences):
+    tokens = sequences.actions
     return tokens.like(np.log(CHAINS[:, tokens.lagged(1, fill=len(ACTIONS)), tokens.values].T))
 
 
 def unlabelled(*sequences):
     rows = [{"sequence_id": str(number), "split": "test"} for number in range(len(sequences))]
-    return Corpus.from_lists("new", sequences, rows, ())
+    return Sequences.from_lists("new", sequences, rows, ())
 
 
-def names(corpus, sequence):
-    return [corpus.action_names[code] for code in corpus.actions[sequence]]
+def names(sequences, sequence):
+    return [sequences.action_names[code] for code in sequences.actions[sequence]]

@@ -28,14 +28,14 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session")
-def chain_corpus():
+def chain_sequences():
     from tests.chains import simulate
 
     return simulate(n_train=480, n_test=300)
 
 
 @pytest.fixture(scope="session")
-def chain_model(chain_corpus):
+def chain_model(chain_sequences):
     import intentinf
 
-    return intentinf.fit(chain_corpus, model_options={"width": 16})
+    return intentinf.fit(chain_sequences, model_options={"width": 16})

@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from intentinf.pipeline.schema import GROUPS, TASKS, Settings
+from intentinf.pipeline.settings import GROUPS, TASKS, Settings
+from intentinf.training.config import TrainerConfig
 from tests.pipeline.commands import PATIENCE, ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -79,7 +80,8 @@ def test_links_lead_to_files(page):
 
 def config_keys():
     for entry in fields(Settings):
-        sections = GROUPS.get(entry.name, {}).values() or filter(is_dataclass, [entry.type])
+        kind = TrainerConfig if entry.name == "trainer" else entry.type
+        sections = GROUPS.get(entry.name, {}).values() or filter(is_dataclass, [kind])
         keys = {f"{entry.name}.{key.name}" for section in sections for key in fields(section)}
         yield from keys or [entry.name]
 
@@ -87,6 +89,7 @@ def config_keys():
 def test_the_config_reference_names_every_key_and_no_other():
     page = (ROOT / "docs" / "config.md").read_text("utf-8")
     named, keys = set(re.findall(r"`([\w.]+)`", page)), set(config_keys())
+    keys.remove("trainer.arguments")  # It collects each +trainer.KEY.
     choices = {*TASKS, *(name for group in GROUPS.values() for name in group)}
     assert (keys | choices) - named == set()
     sections = {entry.name for entry in fields(Settings)}

@@ -3,13 +3,21 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from intentinf.environment import defaults_of
 from intentinf.errors import InputError
+
+if TYPE_CHECKING:
+    from intentinf.bayes.sampler import Sampler
 
 TEN_FRACTIONS = tuple(tenths / 10 for tenths in range(1, 11))
 LEARNED, UNIFORM = "learned", "uniform"
 ALPHA_RANGE = (1e-3, 1e4)
+
+# Those files explain the keys.
+_STAN = defaults_of("sampler/stan")
+_FILTER = defaults_of("sampler/filter")
 
 
 def check_alpha(alpha: float) -> None:
@@ -36,6 +44,8 @@ class InferenceConfig:
     alpha: float = 1.0
     # learned, uniform, or weights by name or by position. It does not touch the share.
     prior: Any = LEARNED
+    # In task=infer: the split whose labelled sequences calibrate the evidence of the others.
+    calibrate_on: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -53,19 +63,15 @@ class InferenceConfig:
 
 @dataclass
 class StanConfig:
-    name: str = "stan"
-    chains: int = 4
-    warmup: int = 1000
-    draws: int = 1000
-    # Below Stan's 0.8, because share.stan's coordinates are nearly normal.
-    adapt_delta: float = 0.7
-    # A posterior passes with no divergence, R-hat below max_rhat and both ESS of at least min_ess.
-    max_rhat: float = 1.01
-    min_ess: int = 400
-    retries: int = 2
-    # The most sequences whose draws are kept.
-    keep_draws: int = 200
-    # A program with the data block of stan_models/share.stan.
+    name: str = _STAN["name"]
+    chains: int = _STAN["chains"]
+    warmup: int = _STAN["warmup"]
+    draws: int = _STAN["draws"]
+    adapt_delta: float = _STAN["adapt_delta"]
+    max_rhat: float = _STAN["max_rhat"]
+    min_ess: int = _STAN["min_ess"]
+    retries: int = _STAN["retries"]
+    keep_draws: int = _STAN["keep_draws"]
     stan_file: str | None = None
 
     def __post_init__(self) -> None:
@@ -81,13 +87,11 @@ class StanConfig:
 
 @dataclass
 class FilterConfig:
-    name: str = "filter"
-    # The Monte Carlo error to stay under, in posterior standard deviations.
-    tolerance: float = 0.015
-    # The most count vectors to enumerate; longer prefixes get particles.
-    exact_budget: int = 4096
-    max_particles: int = 131_072
-    device: str = "auto"
+    name: str = _FILTER["name"]
+    tolerance: float = _FILTER["tolerance"]
+    exact_budget: int = _FILTER["exact_budget"]
+    max_particles: int = _FILTER["max_particles"]
+    device: str = _FILTER["device"]
 
     def __post_init__(self) -> None:
         _require_own_name(self)
@@ -99,6 +103,7 @@ class FilterConfig:
 
 
 SamplerConfig = StanConfig | FilterConfig
+SamplerChoice: TypeAlias = "str | SamplerConfig | Sampler"
 SAMPLERS: dict[str, type[SamplerConfig]] = {
     "stan": StanConfig,
     "filter": FilterConfig,

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.atomic import atomic
-from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.bayes.evidence import POOLED, SEQUENCE_COLUMNS, Evidence
 from intentinf.bayes.own_evidence import check_log_p, evidence_from_arrays
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
@@ -33,14 +34,14 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
         "simulated": evidence.simulated,
         "virtual_users": evidence.virtual_users,
     }
-    if evidence.calibrated is not None:
-        arrays["calibrated"] = evidence.calibrated.values
+    if POOLED in evidence.sources:
+        arrays["calibrated"] = evidence.moves.cumsum().values
     for key in ("prior", "trained_on"):
         if getattr(evidence, key) is not None:
             arrays[key] = getattr(evidence, key)
     if evidence.actions is not None:
         arrays["actions"] = evidence.actions.values
-    for name, column in evidence.sequences.items():
+    for name, column in evidence.table.items():
         key = str(name) if name in SEQUENCE_COLUMNS else f"{OWN_COLUMN}{name}"
         arrays[key] = np.array(column.tolist(), dtype=str)
     with atomic(Path(path)) as draft, draft.open("wb") as file:
@@ -101,11 +102,12 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
         intentions=_text("intentions", arrays["intentions"]) if "intentions" in arrays else None,
         sequences=pd.DataFrame(columns) if columns else None,
     )
-    calibrated = by_step("calibrated") if "calibrated" in arrays else None
-    if calibrated is not None:
+    if "calibrated" in arrays:
+        calibrated = by_step("calibrated")
         if calibrated.values.shape != given.log_p.values.shape:
             raise InputError("`calibrated` must have a row per step and a column per intention.")
         check_log_p(calibrated)
+        given = given.pooled_to(calibrated)
     action_names = tuple(_text("action_names", arrays.get("action_names", np.empty(0))))
     if action_names and actions and not np.isin(actions.values, range(len(action_names))).all():
         raise InputError("`actions` must be indices into `action_names`.")
@@ -113,19 +115,15 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
     if trained_on is not None and (trained_on.shape, trained_on.dtype) != (lengths.shape, bool):
         raise InputError("`trained_on` must be true or false for each sequence.")
     # A prediction may meet a label that its model lacks. In a hand-made file that is a slip.
-    strangers = sorted(set(given.sequences["true_intention"]) - {"", *given.intentions})
+    strangers = sorted(set(given.table["true_intention"]) - {"", *given.intentions})
     if strangers and "format_version" not in arrays:
         raise InputError(
             f"the true_intention {strangers[0]!r} is none of {', '.join(given.intentions)}; "
             "use the names in `intentions`, or '' where it is unknown."
         )
-    return Evidence(
-        given.log_p,
-        given.intentions,
-        given.sequences,
-        calibrated,
-        actions if action_names else None,
-        action_names,
+    return replace(
+        given,
+        action_names=action_names,
         simulated=bool(np.any(arrays.get("simulated", False))),
         virtual_users=bool(np.any(arrays.get("virtual_users", False))),
         prior=_prior(arrays["prior"], given) if "prior" in arrays else None,

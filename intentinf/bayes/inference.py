@@ -1,26 +1,28 @@
 """The Bayesian stage as one call."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import pandas as pd
 
-from intentinf.bayes import stage
-from intentinf.bayes.config import SAMPLERS, TEN_FRACTIONS, InferenceConfig, SamplerConfig
+from intentinf.bayes.config import TEN_FRACTIONS, InferenceConfig, SamplerChoice
 from intentinf.bayes.evidence import Evidence
-from intentinf.bayes.own_evidence import evidence_from_arrays
+from intentinf.bayes.own_evidence import as_evidence
 from intentinf.bayes.posteriors import Posteriors
-from intentinf.bayes.prior import Prior
-from intentinf.errors import InputError
+from intentinf.bayes.probability import Prior
+from intentinf.bayes.processes import in_workers
+from intentinf.bayes.sampling import Sampling, sampler_of
+
+
+class Pools(Protocol):
+    def pool(self, evidence: Evidence) -> Evidence: ...
 
 
 def infer(
     evidence: Evidence | Iterable[Any],
     fractions: Sequence[float] = TEN_FRACTIONS,
     alpha: float = InferenceConfig.alpha,
-    sampler: str | SamplerConfig = "stan",
+    sampler: SamplerChoice = "stan",
     seed: int = 0,
     *,
     prior: Prior = InferenceConfig.prior,
@@ -28,6 +30,7 @@ def infer(
     log: bool = False,
     intentions: Sequence[str] | None = None,
     sequences: pd.DataFrame | None = None,
+    calibration: Pools | None = None,
 ) -> Posteriors:
     """The probability and the share of each intention, after each fraction of each sequence.
 
@@ -36,28 +39,22 @@ def infer(
             intention's network gave to the action taken; or L×N×M, with `actions`.
         fractions: How much of each sequence to look at. The results list them in rising order.
         alpha: The share's Dirichlet concentration.
-        sampler: "stan", "filter", or a `StanConfig` or `FilterConfig`.
+        sampler: "stan", "filter", a `StanConfig` or `FilterConfig`, or your own `Sampler`.
         seed: The same seed gives the same result, on any number of cores.
         prior: The probability's prior weights, by name or by position. By default it is the
-            one that a model's `Evidence` holds, and uniform for arrays.
+            one that a model or a calibration has learnt, or else uniform.
         actions: For each sequence, the indices of the L actions taken.
         log: Whether the arrays hold log-probabilities.
         intentions: Names for the N columns; their positions by default.
         sequences: A row for each sequence, with any of `sequence_id`, `user`, `split` and
             `true_intention`, and columns of your own.
+        calibration: From `intentinf.calibrate`; without it the probability is the plain product.
     """
     inference = InferenceConfig(cast(list[float], fractions), alpha, prior)
-    if isinstance(sampler, str):
-        if sampler not in SAMPLERS:
-            raise InputError(f"There is no sampler {sampler!r}; choose {' or '.join(SAMPLERS)}.")
-        sampler = SAMPLERS[sampler]()
-    if not isinstance(evidence, Evidence):
-        evidence = evidence_from_arrays(
-            evidence, actions=actions, log=log, intentions=intentions, sequences=sequences
-        )
-    elif log or any(given is not None for given in (actions, intentions, sequences)):
-        raise InputError("actions, log, intentions and sequences go with arrays, not an Evidence.")
-    with TemporaryDirectory(prefix="intentinf-") as folder:
-        stage.plan(evidence, inference, sampler, seed, Path(folder))
-        stage.sample_pending(Path(folder))
-        return stage.merge(Path(folder), evidence)
+    evidence = as_evidence(evidence, actions, log, intentions, sequences)
+    if calibration is not None:
+        evidence = calibration.pool(evidence)
+    sampling = Sampling(evidence, inference, sampler_of(sampler), seed)
+    shards = range(len(sampling.members))
+    calls = (sampling.shard(number).sample for number in shards)
+    return sampling.merge(in_workers(calls, len(shards), sampling.workers_for(shards)))

@@ -16,6 +16,22 @@ SUM_TOLERANCE = 0.03
 NAN_FOUND = "the evidence is NaN; check the network's output."
 
 
+def as_evidence(
+    given: Evidence | Iterable[Any],
+    actions: Iterable[Any] | None,
+    log: bool,
+    intentions: Sequence[str] | None,
+    sequences: pd.DataFrame | None,
+) -> Evidence:
+    if not isinstance(given, Evidence):
+        return evidence_from_arrays(
+            given, actions=actions, log=log, intentions=intentions, sequences=sequences
+        )
+    if log or any(each is not None for each in (actions, intentions, sequences)):
+        raise InputError("actions, log, intentions and sequences go with arrays, not an Evidence.")
+    return given
+
+
 def evidence_from_arrays(
     outputs: Iterable[Any],
     *,
@@ -43,7 +59,15 @@ def evidence_from_arrays(
     log_p = _logarithms(Ragged.from_sequences(rows), log)
     check_log_p(log_p)
     names = _intention_names(intentions, log_p.values.shape[1])
-    return Evidence(log_p, names, _sequence_table(sequences, len(log_p), names))
+    table = _sequence_table(sequences, len(log_p), names)
+    return Evidence.of_network(log_p, names, table, None if taken is None else _indices(taken))
+
+
+def _indices(actions: list[Any]) -> Ragged:
+    indices = Ragged.from_sequences(list(map(_array, actions)))
+    if indices.values.dtype.kind not in "iu" or indices.values.min() < 0:
+        raise InputError("`actions` must be indices from 0; remove any padding.")
+    return indices.like(indices.values.astype(np.int64))
 
 
 def check_log_p(log_p: Ragged) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from intentinf.atomic import atomic
 from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Posteriors:
     def to_frame(self) -> pd.DataFrame:
         """A row for each sequence, fraction and intention: the columns of posteriors.csv."""
         sequence, fraction, intention = np.indices(self.share_mean.shape).reshape(3, -1)
-        about = self.evidence.sequences.iloc[sequence].reset_index(drop=True)
+        about = self.evidence.table.iloc[sequence].reset_index(drop=True)
         answers = pd.DataFrame(
             {
                 "fraction": np.array(self.fractions)[fraction],
@@ -88,7 +89,8 @@ class Posteriors:
             }
         )
         standard = list(SEQUENCE_COLUMNS)
-        own = about.drop(columns=standard).rename(columns={name: f"{name}_own" for name in answers})
+        own = about.drop(columns=standard)
+        own.columns = pd.Index(own_names(own.columns))
         return pd.concat([about[standard], answers, own], axis=1)
 
     def save_draws(self, path: Path) -> None:

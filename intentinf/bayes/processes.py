@@ -7,10 +7,11 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import joblib
 import psutil
@@ -18,6 +19,8 @@ from rich.console import Console
 from rich.progress import track
 
 from intentinf.errors import IntentinfError
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -39,7 +42,7 @@ def unwinding_on_sigterm() -> Iterator[None]:
 
 
 @contextmanager
-def workspace(parent: str | None = None) -> Iterator[Path]:
+def scratch_folder(parent: str | None = None) -> Iterator[Path]:
     """A temporary folder. An interruption ends the child processes that were told to work in it."""
     with unwinding_on_sigterm():
         folder = Path(tempfile.mkdtemp(prefix="intentinf-stan-", dir=parent))
@@ -53,10 +56,10 @@ def workspace(parent: str | None = None) -> Iterator[Path]:
         shutil.rmtree(folder)
 
 
-def run_jobs(jobs: Sequence[Callable[[], None]], workers: int) -> None:
-    """Run them with a progress bar, in that many single-threaded workers or, for 1, here."""
+def in_workers(calls: Iterable[Callable[[], Result]], count: int, workers: int) -> Iterator[Result]:
+    """Their results in order, with a progress bar. Workers are single-threaded; 1 means here."""
     console = Console(stderr=True)
-    quiet = not (console.is_terminal or console.is_jupyter) or len(jobs) == 1
+    quiet = not (console.is_terminal or console.is_jupyter) or count == 1
     tied = {"initializer": _end_with_parent, "initargs": (os.getpid(),)}
     with (
         unwinding_on_sigterm(),
@@ -65,11 +68,10 @@ def run_jobs(jobs: Sequence[Callable[[], None]], workers: int) -> None:
     ):
         # Loky takes a late import of torch for a leak, and replaces the worker at no loss.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-        done = parallel(joblib.delayed(job)() for job in jobs)
+        parallel = joblib.Parallel(workers, return_as="generator", batch_size=1)
+        done = parallel(joblib.delayed(call)() for call in calls)
         try:
-            for _ in track(done, "Posteriors", len(jobs), console=console, disable=quiet):
-                pass
+            yield from track(done, "Posteriors", count, console=console, disable=quiet)
         except BrokenExecutor as error:
             raise IntentinfError(
                 "A sampling process died (out of memory?); run the command again."

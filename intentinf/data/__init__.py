@@ -1,1 +1,1 @@
-"""Logs and simulators in, one corpus type out."""
+"""Logs and simulators in, `Sequences` out."""

@@ -1,14 +1,24 @@
-"""The settings of each data set."""
+"""The keys of each data set, and their checks."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 
 PAPER_ACTIVITIES = ("put_fridge", "put_dishwasher", "read_book")
 WAH_ACTIVITIES = (*PAPER_ACTIVITIES, "setup_table", "prepare_food")
 # Fewer cannot be both learned from and held out.
 MIN_TRAINING_SEQUENCES = 2
+
+# Those files explain the keys.
+_WAH_SIM = defaults_of("dataset/wah_sim")
+_WAH = defaults_of("dataset/wah")
+_KEYBOARD_MOUSE_SIM = defaults_of("dataset/keyboard_mouse_sim")
+_BREAKFAST = defaults_of("dataset/breakfast")
+_CAPTAINCOOK = defaults_of("dataset/captaincook")
+_EVENTS = defaults_of("dataset/events")
+_KEYBOARD_MOUSE = defaults_of("dataset/keyboard_mouse")
 
 
 def _require(holds: bool, key: str, value: object, wanted: str) -> None:
@@ -26,11 +36,11 @@ def _require_at_least(config: object, **minima: int) -> None:
 class WahSimConfig:
     """Simulated households in Watch-And-Help's vocabulary."""
 
-    name: str = "wah_sim"
-    n_train: int = 300
-    n_test1: int = 38
-    n_test2: int = 22  # these have mixed goals
-    seed: int = 0
+    name: str = _WAH_SIM["name"]
+    n_train: int = _WAH_SIM["n_train"]
+    n_test1: int = _WAH_SIM["n_test1"]
+    n_test2: int = _WAH_SIM["n_test2"]
+    seed: int = _WAH_SIM["seed"]
 
     def __post_init__(self) -> None:
         least = MIN_TRAINING_SEQUENCES * len(PAPER_ACTIVITIES)
@@ -41,10 +51,10 @@ class WahSimConfig:
 class WahConfig:
     """Watch-And-Help's official episodes."""
 
-    name: str = "wah"
-    path: str | None = None  # watch_data.zip, or its folder
-    all_activities: bool = False  # all five, not only the paper's three
-    seed: int = 0  # deals test sequences to virtual users
+    name: str = _WAH["name"]
+    path: str | None = None
+    all_activities: bool = _WAH["all_activities"]
+    seed: int = _WAH["seed"]
 
     def __post_init__(self) -> None:
         _require_at_least(self, seed=0)
@@ -54,11 +64,11 @@ class WahConfig:
 class KeyboardMouseSimConfig:
     """A simulation of the text formatting study."""
 
-    name: str = "keyboard_mouse_sim"
-    n_train_users: int = 11
-    n_test_users: int = 5
-    n_repeats: int = 5
-    seed: int = 0
+    name: str = _KEYBOARD_MOUSE_SIM["name"]
+    n_train_users: int = _KEYBOARD_MOUSE_SIM["n_train_users"]
+    n_test_users: int = _KEYBOARD_MOUSE_SIM["n_test_users"]
+    n_repeats: int = _KEYBOARD_MOUSE_SIM["n_repeats"]
+    seed: int = _KEYBOARD_MOUSE_SIM["seed"]
 
     def __post_init__(self) -> None:
         _require_at_least(
@@ -70,9 +80,9 @@ class KeyboardMouseSimConfig:
 class BreakfastConfig:
     """The Breakfast Actions annotations."""
 
-    name: str = "breakfast"
-    path: str | None = None  # the folder of XML files, or a tar or zip archive of it
-    fold: int = 1  # which of the four official groups of participants is tested
+    name: str = _BREAKFAST["name"]
+    path: str | None = None
+    fold: int = _BREAKFAST["fold"]
 
     def __post_init__(self) -> None:
         _require(self.fold in (1, 2, 3, 4), "fold", self.fold, "1, 2, 3 or 4")
@@ -82,30 +92,29 @@ class BreakfastConfig:
 class CaptainCookConfig:
     """The CaptainCook4D step annotations, cut to their verbs."""
 
-    name: str = "captaincook"
-    path: str | None = None  # a folder with the two JSON files; without it they are downloaded
+    name: str = _CAPTAINCOOK["name"]
+    path: str | None = None
 
 
 @dataclass
 class LogConfig:
     """How to read a log. A column left at None is recognised by name; '' means there is none."""
 
-    name: str = "events"
-    path: str | None = None  # a file, or a folder of files
-    # These three take one name, or a list of columns to join.
+    name: str = _EVENTS["name"]
+    path: str | None = None
     sequence_column: Any = None
     action_column: Any = None
     order_column: Any = None
     intention_column: str | None = None
     user_column: str | None = None
-    action_separator: str | None = None  # for a cell that holds all of a sequence's actions
-    case_sensitive: bool = False  # keep actions apart that differ only in case
-    day_first: bool | None = None  # whether 01/02/2024 is in February
+    action_separator: str | None = None
+    case_sensitive: bool = _EVENTS["case_sensitive"]
+    day_first: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
-    records: str | None = None  # the key of a JSON object's list of events
-    keep: Any = None  # {COLUMN: VALUE}: only rows with these values
-    join_files: bool = False  # whether an id that is in several files of a folder is one sequence
+    records: str | None = None
+    keep: Any = None
+    join_files: bool = _EVENTS["join_files"]
 
     def __post_init__(self) -> None:
         separator = self.action_separator
@@ -118,9 +127,9 @@ class EventsConfig(LogConfig):
     """The user's own log."""
 
     split_column: str | None = None
-    intentions: list[str] | None = None  # keep only these, in this order
-    test_fraction: float = 0.2  # held out when the log does not say what to test on
-    seed: int = 0
+    intentions: list[str] | None = None
+    test_fraction: float = _EVENTS["test_fraction"]
+    seed: int = _EVENTS["seed"]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,10 +141,18 @@ class EventsConfig(LogConfig):
 class KeyboardMouseConfig(LogConfig):
     """A log of the text formatting study: participant, rule, repetition and action."""
 
-    name: str = "keyboard_mouse"
+    name: str = _KEYBOARD_MOUSE["name"]
     repetition_column: str | None = None
-    test_users: list[int] = field(default_factory=lambda: [12, 13, 14, 15, 16])
-    leave_out: str = "custom"  # rules whose name contains this are no part of the experiment
+    test_users: list[int] = field(default_factory=_KEYBOARD_MOUSE["test_users"].copy)
+    leave_out: str = _KEYBOARD_MOUSE["leave_out"]
+
+
+@dataclass
+class OwnReaderConfig(EventsConfig):
+    """The user's function, whose DataFrame is read as any log. It gets `options`, and a `path`."""
+
+    _target_: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 DATASETS: dict[str, type] = {

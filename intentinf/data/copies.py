@@ -5,46 +5,50 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from intentinf.data.corpus import Corpus
 from intentinf.data.labels import action_key
 from intentinf.data.ragged import Ragged
+from intentinf.data.sequences import Sequences
 
 _FALSE_DISCOVERIES = 0.05  # the part of the copies found that may be chance matches
 _HABIT = 0.25  # what more than this part of an intention's sequences do is how it is done
 
 
-def originals(corpus: Corpus) -> np.ndarray:
+def originals(sequences: Sequences) -> np.ndarray:
     """For each sequence, the first that it is identical to beyond chance; for most, itself.
 
     Short sequences match all the time, and so do those that follow a recipe. So each match gets
     its chance under the habits of the other sequences, and Benjamini and Hochberg's rule decides.
     """
-    own = np.arange(len(corpus))
-    content = pd.factorize(np.array([each.tobytes() for each in corpus.actions], dtype=object))[0]
+    own = np.arange(len(sequences))
+    content = pd.factorize(np.array([each.tobytes() for each in sequences.actions], dtype=object))[
+        0
+    ]
     _, first, count = np.unique(content, return_index=True, return_counts=True)
-    labels = corpus.labels + 1
+    labels = sequences.labels + 1
     peers = np.bincount(labels)[labels[first]]
     is_suspect = (count > 1) & (count <= np.maximum(_HABIT * peers, 2))
     if not is_suspect.any():
         return own
-    likelihood = _likelihood(corpus.actions.take(first), labels[first], is_suspect)
+    likelihood = _likelihood(sequences.actions.take(first), labels[first], is_suspect)
     chance = np.where(is_suspect, -np.expm1(-peers * likelihood), 1)
     rising = np.sort(chance)
     found = rising[rising <= _FALSE_DISCOVERIES * np.arange(1, len(rising) + 1) / len(rising)]
     return np.where((chance <= found.max(initial=-1))[content], first[content], own)
 
 
-def copies_of(corpus: Corpus, others: np.ndarray) -> np.ndarray:
+def copies_of(sequences: Sequences, others: np.ndarray) -> np.ndarray:
     """Which sequences outside this mask have a copy under it."""
-    original = originals(corpus)
+    original = originals(sequences)
     return ~others & np.isin(original, original[others])
 
 
-def fingerprints(corpus: Corpus) -> np.ndarray:
+def fingerprints(sequences: Sequences) -> np.ndarray:
     """A number for each sequence's id and actions, the same in any log. Models store these."""
-    keys = (action_key(name, case_sensitive=corpus.case_sensitive) for name in corpus.action_names)
+    keys = (
+        action_key(name, case_sensitive=sequences.case_sensitive) for name in sequences.action_names
+    )
     actions = np.frombuffer(b"".join(_digest(key.encode()) for key in keys), "<i8")
-    pairs = zip(corpus.sequences["sequence_id"], corpus.actions, strict=True)
+    pairs = zip(sequences.table["sequence_id"], sequences.actions, strict=True)
     digests = (_digest(actions[codes].tobytes() + name.encode()) for name, codes in pairs)
     return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)
 

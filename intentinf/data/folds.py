@@ -1,37 +1,47 @@
 """Folds that keep each user whole, keep copies together and spread each intention evenly."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
 from intentinf.data.copies import originals
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 
 _A_FOLD = 0.25  # of the sequences
+_MOST_GROUPS = 400
 
 
-def deal_folds(corpus: Corpus, n_folds: int, seed: int) -> np.ndarray:
-    """The fold of each sequence of a labelled corpus; none is empty, so there may be fewer."""
-    labels, groups = corpus.labels, with_copies(people(corpus), corpus)
-    shares = np.zeros((groups.max() + 1, len(corpus.intentions)))
-    np.add.at(shares, (groups, labels), 1 / np.bincount(labels)[labels])
-
-    shuffled = np.random.default_rng(seed).permutation(len(shares))
-    # Those who hold most of an intention choose first, while there is room to keep them apart.
-    order = shuffled[np.argsort(-shares.max(axis=1)[shuffled].round(1), kind="stable")]
-    loads = np.zeros((n_folds, shares.shape[1]))
-    fold_of_group = np.empty(len(shares), dtype=np.int64)
-    for group in order:
-        fold = np.lexsort([loads.sum(axis=1), loads @ shares[group]])[0]
-        fold_of_group[group] = fold
-        loads[fold] += shares[group]
-    return fold_of_group[groups]
+def deal_folds(sequences: Sequences, n_folds: int, seed: int) -> np.ndarray:
+    """The fold of each labelled sequence; none is empty, so there may be fewer."""
+    return deal_groups(sequences.labels, with_copies(people(sequences), sequences), n_folds, seed)
 
 
-def people(corpus: Corpus) -> np.ndarray:
+def deal_groups(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    # The splitter takes groups in the order of their numbers, and slowly, so many are bundled.
+    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
+    groups = shuffled[groups]
+    if len(shuffled) > _MOST_GROUPS:
+        first_labels = pd.Series(labels).groupby(groups).first().sort_values(kind="stable")
+        groups = first_labels.index.get_indexer(groups) % _MOST_GROUPS
+    n_folds = min(n_folds, len(np.unique(groups)), np.bincount(labels).max())
+    folds = np.zeros(len(labels), dtype=np.int64)
+    if n_folds > 1:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            splits = StratifiedGroupKFold(n_folds).split(labels, labels, groups)
+            for fold, (_, members) in enumerate(splits):
+                folds[members] = fold
+    return np.unique(folds, return_inverse=True)[1]
+
+
+def people(sequences: Sequences) -> np.ndarray:
     """A user's sequences are one group, except in an intention that nobody else performed."""
-    users = corpus.sequences["user"]
-    performers = users.groupby(corpus.labels).transform("nunique")
-    return by_user(users.where((performers > 1) & (not corpus.virtual_users), ""))
+    users = sequences.table["user"]
+    performers = users.groupby(sequences.labels).transform("nunique")
+    return by_user(users.where((performers > 1) & (not sequences.virtual_users), ""))
 
 
 def by_user(users: pd.Series) -> np.ndarray:
@@ -40,13 +50,13 @@ def by_user(users: pd.Series) -> np.ndarray:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def with_copies(groups: np.ndarray, corpus: Corpus) -> np.ndarray:
+def with_copies(groups: np.ndarray, sequences: Sequences) -> np.ndarray:
     """The groups, joined where one has a copy of another's sequence.
 
     People who follow one recipe would be chained into a single group, so none grows past a fold.
     If that leaves a fold's worth of copies apart, the groups were no people: copies alone count.
     """
-    original = originals(corpus)
+    original = originals(sequences)
     apart = groups != groups[original]
     if not apart.any():
         return groups

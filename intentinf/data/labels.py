@@ -1,4 +1,4 @@
-"""When two spellings are one label, and in what order labels stand."""
+"""Users' labels: when two spellings are one, their order, and how a message shows them."""
 
 import re
 import unicodedata
@@ -8,6 +8,8 @@ from decimal import Decimal
 # No-break spaces, a zero-width space and a byte-order mark, as pasted text brings them along.
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_MOST_LABELS = 12
+_MOST_CHARACTERS = 60
 
 
 def clean(label: str) -> str:
@@ -36,3 +38,18 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """By value if all are numbers, so that 10 follows 9; otherwise by name."""
     by_name = sorted(labels, key=caseless)
     return tuple(sorted(by_name, key=Decimal) if all(map(is_number, by_name)) else by_name)
+
+
+def quoted(label: str) -> str:
+    return repr(label if len(label) <= _MOST_CHARACTERS else label[:_MOST_CHARACTERS] + "…")
+
+
+def listed(labels: Iterable[str]) -> str:
+    labels = list(labels)
+    shown = ", ".join(map(quoted, labels[:_MOST_LABELS]))
+    hidden = len(labels) - _MOST_LABELS
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

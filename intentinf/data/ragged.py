@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -75,7 +77,18 @@ class Ragged:
 
     def lagged(self, lag: int, fill: int) -> np.ndarray:
         """For each step, the value `lag` steps earlier in its sequence, or else `fill`."""
-        return np.where(self.positions < lag, fill, np.roll(self.values, lag))
+        earlier = np.roll(self.values, lag, axis=0)
+        earlier[self.positions < lag] = fill
+        return earlier
+
+    def repeats(self) -> np.ndarray:
+        """For each step, how often its value came earlier in its sequence."""
+        order = np.lexsort([self.values, self.owners])
+        begins = (np.diff(self.values[order], prepend=-2) != 0) | (self.positions == 0)
+        steps = np.arange(len(order))
+        counts = np.empty_like(steps)
+        counts[order] = steps - np.maximum.accumulate(steps * begins)
+        return counts
 
     def at_prefixes(self, n_observed: np.ndarray) -> np.ndarray:
         """The last step of each prefix, for a sequences × prefixes array of their lengths."""
@@ -88,3 +101,11 @@ class Ragged:
             steps = self.offsets[:-1][self.lengths == length, None] + np.arange(length)
             sums[steps] = self.values[steps].cumsum(axis=1)
         return self.like(sums)
+
+
+def prefix_lengths(lengths: np.ndarray, fractions: Sequence[float]) -> np.ndarray:
+    """`max(1, ceil(f·L))` for each length and fraction, exactly: 0.3 of 10 is 3."""
+    exact = [Fraction(float(fraction)).limit_denominator(10**6) for fraction in fractions]
+    distinct, inverse = np.unique(lengths, return_inverse=True)
+    table = [[max(1, ceil(fraction * int(length))) for fraction in exact] for length in distinct]
+    return np.array(table, dtype=np.int64).reshape(len(distinct), len(exact))[inverse]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from intentinf.data.config import LogConfig
-from intentinf.data.wording import quoted
+from intentinf.data.labels import quoted
 
 Roles = dict[str, tuple[str, ...]]  # columns, by the role that they play
 Config = TypeVar("Config", bound=LogConfig)

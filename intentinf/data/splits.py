@@ -1,15 +1,15 @@
-"""What splits are called, and how one is made."""
+"""What splits are called, and how test sequences are set aside and dealt to users."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from intentinf.data.config import MIN_TRAINING_SEQUENCES
-from intentinf.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from intentinf.data.config import MIN_TRAINING_SEQUENCES, PAPER_ACTIVITIES
 from intentinf.data.folds import by_user, with_copies
-from intentinf.data.labels import caseless
-from intentinf.data.wording import counted, listed
+from intentinf.data.labels import caseless, counted, listed
+from intentinf.data.sequences import TEST, TRAIN, VALIDATION, Sequences
 from intentinf.errors import InputError
 
 _SPELLINGS = {
@@ -18,6 +18,11 @@ _SPELLINGS = {
     TEST: r"test(?:ing)?|tst|holdout|heldout|eval(?:uation)?",
 }
 _COPIES_ACROSS_USERS = "split by sequence, since many are copies of another user's"
+# How many sequences of each activity one user gets.
+HANDS = {
+    "test1": dict(zip(PAPER_ACTIVITIES, (1, 2, 3), strict=True)),
+    "test2": dict(zip(PAPER_ACTIVITIES, (1, 5, 5), strict=True)),
+}
 
 
 def split_name(text: str) -> str | None:
@@ -29,18 +34,18 @@ def split_name(text: str) -> str | None:
     return None
 
 
-def hold_out(corpus: Corpus, fraction: float, seed: int) -> Corpus:
+def hold_out(sequences: Sequences, fraction: float, seed: int) -> Sequences:
     """Move about this fraction of the `train` sequences to `test`: whole users, if possible."""
-    training = corpus.take(corpus.is_training)
-    users, labels = training.sequences["user"], training.labels
+    training = sequences.take(sequences.is_training)
+    users, labels = training.table["user"], training.labels
     has_users = users[users != ""].nunique() > 1
     groups = pd.factorize(
         with_copies(by_user(users.where(has_users & (users != ""), "")), training)
     )[0]
-    is_free = ~np.isin(groups, groups[training.sequences["split"] == VALIDATION])
+    is_free = ~np.isin(groups, groups[training.table["split"] == VALIDATION])
     rng = np.random.default_rng(seed)
     if has_users:
-        wanted = fraction * (training.sequences["split"] == TRAIN).sum()
+        wanted = fraction * (training.table["split"] == TRAIN).sum()
         held = _whole_groups(groups, labels, is_free, wanted, fraction, rng)
         if not held.any():
             raise InputError(
@@ -54,10 +59,10 @@ def hold_out(corpus: Corpus, fraction: float, seed: int) -> Corpus:
     else:
         held = _of_each_intention(groups, labels, is_free, fraction, rng)
         how = "split by sequence, some of each intention"
-    splits = corpus.sequences["split"].to_numpy(dtype=object, copy=True)
-    splits[np.flatnonzero(corpus.is_training)[held]] = TEST
+    splits = sequences.table["split"].to_numpy(dtype=object, copy=True)
+    splits[np.flatnonzero(sequences.is_training)[held]] = TEST
     note = f"Held out {counted(held.sum(), 'sequence')} for testing: {how}."
-    return corpus.assign(split=splits).noting(note)
+    return sequences.assign(split=splits).noting(note)
 
 
 def _whole_groups(
@@ -104,25 +109,45 @@ def _of_each_intention(
     return np.isin(groups, groups[np.concatenate(drawn)])
 
 
-def check_trainable(corpus: Corpus, source: object) -> None:
-    if len(corpus.intentions) < 2:
-        found = f"only {listed(corpus.intentions)}" if corpus.intentions else "none"
+def check_trainable(sequences: Sequences, source: object) -> None:
+    if len(sequences.intentions) < 2:
+        found = f"only {listed(sequences.intentions)}" if sequences.intentions else "none"
         raise InputError(
             f"{source}: training needs at least two intentions, and found {found}; "
             "check dataset.intention_column."
         )
-    counts = np.bincount(corpus.labels[corpus.is_training], minlength=len(corpus.intentions))
+    counts = np.bincount(
+        sequences.labels[sequences.is_training], minlength=len(sequences.intentions)
+    )
     scarce = np.flatnonzero(counts < MIN_TRAINING_SEQUENCES)
     if len(scarce):
-        example = corpus.sequences["sequence_id"][corpus.labels == scarce[0]][:1]
+        example = sequences.table["sequence_id"][sequences.labels == scarce[0]][:1]
         where = f" (see sequence {listed(example)})" if len(example) else ""
         raise InputError(
             f"{source}: fewer than {MIN_TRAINING_SEQUENCES} training sequences have the intention "
-            f"{listed(corpus.intentions[index] for index in scarce)}{where}; correct the label, "
+            f"{listed(sequences.intentions[index] for index in scarce)}{where}; correct the label, "
             "add sequences, or keep only the others with dataset.intentions=[a,b]."
         )
-    if corpus.actions.lengths.max() == 1:
+    if sequences.actions.lengths.max() == 1:
         raise InputError(
             f"{source}: every sequence has a single action; check dataset.sequence_column, "
             "or set dataset.action_separator if a cell holds several."
         )
+
+
+def deal_to_virtual_users(sequences: Sequences, seed: int) -> Sequences:
+    """Make as many full hands as each test set allows. Leftover sequences have no user."""
+    rng = np.random.default_rng(seed)
+    table = sequences.table
+    users = np.full(len(sequences), "", dtype=object)
+    for split, hand in HANDS.items():
+        piles = {
+            activity: np.flatnonzero((table["split"] == split) & (table["intention"] == activity))
+            for activity in hand
+        }
+        n_users = min(len(piles[activity]) // count for activity, count in hand.items())
+        width = len(str(n_users))
+        names = [f"{split}-user{number:0{width}}" for number in range(1, n_users + 1)]
+        for activity, count in hand.items():
+            users[rng.permutation(piles[activity])[: n_users * count]] = names * count
+    return replace(sequences.assign(user=users), virtual_users=True)

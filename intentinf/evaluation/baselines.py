@@ -1,7 +1,7 @@
 """What a user would try instead: classifiers on the n-gram counts of each prefix."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,31 +15,34 @@ from sklearn.linear_model import LogisticRegression
 
 from intentinf.bayes.config import TEN_FRACTIONS
 from intentinf.bayes.probability import PROBABILITY_FLOOR
-from intentinf.data.corpus import Corpus
 from intentinf.data.folds import deal_folds
-from intentinf.data.prefixes import prefix_lengths
-from intentinf.data.ragged import Ragged
-from intentinf.data.vocabulary import Vocabulary
-from intentinf.evaluation.prefix_counts import PrefixCounts
+from intentinf.data.ragged import Ragged, prefix_lengths
+from intentinf.data.sequences import UNSEEN, Sequences, Vocabulary
+from intentinf.networks.ngram import NGram
 
 _FOLDS = 4
-# These keep large corpora cheap.
+# These keep large data_sets cheap.
 _ENOUGH_HELD_OUT = 10_000  # prefixes, for the temperature
 _MOST_PER_TREE = 200_000  # prefixes × intentions
 _FOREST_OVER_TREE = 5
 _DENSE_FROM = 0.02  # above this density, trees grow faster on a plain array
+_PREFIXES_PER_BLOCK = 256
+_CELLS_PER_CHUNK = 4_000_000
+_MOST_GRAMS = 4000  # a forest's time and a regression's memory grow with their number
+
+Block = tuple[np.ndarray, np.ndarray]  # prefixes × grams counts, and those grams' columns
 
 
-def baseline_probabilities(corpus: Corpus, seed: int) -> dict[str, Ragged]:
+def baseline_probabilities(sequences: Sequences, seed: int) -> dict[str, Ragged]:
     """Each baseline's probabilities after every step of the sequences that are not for training."""
-    training, test = corpus.take(corpus.is_training), corpus.take(~corpus.is_training)
+    training, test = sequences.take(sequences.is_training), sequences.take(~sequences.is_training)
     vocabulary = Vocabulary.of_training(training)
-    counts = PrefixCounts(vocabulary.encode(training), len(vocabulary))
+    counts = PrefixCounts(vocabulary.encode(training).actions, len(vocabulary))
     seen = prefix_lengths(training.actions.lengths, TEN_FRACTIONS)
-    features = counts.of_prefixes(vocabulary.encode(training), seen)
+    features = counts.of_prefixes(vocabulary.encode(training).actions, seen)
     labels = np.repeat(training.labels, len(TEN_FRACTIONS))
     folds = np.repeat(deal_folds(training, _FOLDS, seed), len(TEN_FRACTIONS))
-    n_intentions = len(corpus.intentions)
+    n_intentions = len(sequences.intentions)
 
     def fit(name: str, rows: np.ndarray) -> Callable[[sparse.csr_array], np.ndarray]:
         return _fit(name, features[rows], labels[rows], n_intentions, seed)
@@ -55,7 +58,7 @@ def baseline_probabilities(corpus: Corpus, seed: int) -> dict[str, Ragged]:
         rows = np.concatenate(held_out)
         temperature = _fit_temperature(np.concatenate(log_p), seen.ravel()[rows], labels[rows])
         predict = fit(name, np.arange(len(labels)))
-        chunks = [predict(chunk) for chunk in counts.of_every_step(vocabulary.encode(test))]
+        chunks = [predict(chunk) for chunk in counts.of_every_step(vocabulary.encode(test).actions)]
         log_test = np.concatenate([np.empty((0, n_intentions)), *chunks])
         tempered = _temper(log_test, test.actions.positions + 1, temperature)
         probabilities[name] = test.actions.like(np.exp(tempered))
@@ -101,3 +104,65 @@ def _fit_temperature(log_p: np.ndarray, seen: np.ndarray, labels: np.ndarray) ->
         return -_temper(log_p, seen, temperature)[np.arange(len(labels)), labels].mean()
 
     return minimize(loss, np.zeros(2), bounds=[(-3, 2), (-1, 1)]).x
+
+
+class PrefixCounts:
+    """Has a column for each of the commonest grams of the training sequences."""
+
+    def __init__(self, training: Ragged, n_actions: int) -> None:
+        self._numbering = NGram(n_actions, order=2, smoothing=0)
+        grams = self._grams_of(training)
+        grams, uses = np.unique(grams[grams != UNSEEN], return_counts=True)
+        self._grams = np.sort(grams[np.argsort(-uses, kind="stable")[:_MOST_GRAMS]])
+
+    def of_prefixes(self, tokens: Ragged, seen: np.ndarray) -> sparse.csr_array:
+        """A row for each cell of a sequences × prefixes array of rising lengths."""
+        return self._matrix(list(map(_count, self._columns(tokens), seen)))
+
+    def of_every_step(self, tokens: Ragged) -> Iterator[sparse.csr_array]:
+        """A row for each step, in chunks."""
+        blocks = (
+            _count(columns, np.arange(start, min(start + _PREFIXES_PER_BLOCK, len(columns))) + 1)
+            for columns in self._columns(tokens)
+            for start in range(0, len(columns), _PREFIXES_PER_BLOCK)
+        )
+        chunk, cells = [], 0
+        for block in blocks:
+            chunk.append(block)
+            cells += block[0].size
+            if cells > _CELLS_PER_CHUNK:
+                yield self._matrix(chunk)
+                chunk, cells = [], 0
+        if chunk:
+            yield self._matrix(chunk)
+
+    def _grams_of(self, tokens: Ragged) -> np.ndarray:
+        """For each step, a number for its action and one for its pair with the token before."""
+        is_unseen = np.stack([tokens.values, tokens.lagged(1, fill=0)], axis=1) == UNSEEN
+        return np.where(is_unseen.cumsum(axis=1), UNSEEN, self._numbering.grams_of(tokens).numpy())
+
+    def _columns(self, tokens: Ragged) -> Ragged:
+        grams = self._grams_of(tokens)
+        columns = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
+        return tokens.like(np.where(self._grams[columns] == grams, columns, UNSEEN))
+
+    def _matrix(self, blocks: list[Block]) -> sparse.csr_array:
+        counts = np.concatenate([block[block > 0] for block, _ in blocks])
+        columns = np.concatenate([columns[block.nonzero()[1]] for block, columns in blocks])
+        sizes = np.concatenate([[0], *(np.count_nonzero(block, axis=1) for block, _ in blocks)])
+        return sparse.csr_array(
+            (
+                np.log1p(counts, dtype=np.float32),
+                columns.astype(np.int32),
+                sizes.cumsum(dtype=np.int32),
+            ),
+            shape=(len(sizes) - 1, len(self._grams)),
+        )
+
+
+def _count(columns: np.ndarray, seen: np.ndarray) -> Block:
+    steps, kinds = np.nonzero(columns[: seen[-1]] != UNSEEN)
+    present, places = np.unique(columns[steps, kinds], return_inverse=True)
+    counts = np.zeros((len(seen), len(present)), dtype=np.int32)
+    np.add.at(counts, (np.searchsorted(seen, steps, side="right"), places), 1)
+    return counts.cumsum(axis=0, dtype=np.int32), present

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
@@ -15,19 +14,12 @@ from intentinf.evaluation.scores import Outcomes, credit, leaders, paired_interv
 FEWEST_USERS_TO_RESAMPLE = 10
 
 
-def true_labels(evidence: Evidence) -> np.ndarray:
-    """Each sequence's index in `intentions`, or -1 if it is not to be scored."""
-    intentions = pd.Index(evidence.intentions, dtype=object)
-    labels = intentions.get_indexer(pd.Index(evidence.sequences["true_intention"]))
-    return labels if evidence.trained_on is None else np.where(evidence.trained_on, -1, labels)
-
-
-def check_group_by(group_by: Sequence[str], sequences: pd.DataFrame) -> None:
+def check_group_by(group_by: Sequence[str], table: pd.DataFrame) -> None:
     for column in group_by:
-        if column not in sequences:
+        if column not in table:
             raise InputError(
                 f"report.group_by names {column!r}, which is not a per-sequence column; "
-                f"choose from {', '.join(sequences.columns)}."
+                f"choose from {', '.join(table.columns)}."
             )
 
 
@@ -45,10 +37,10 @@ def score(
 ) -> dict[str, Any]:
     """Score the labelled sequences. Without any, there are only the counts and the names."""
     evidence = posteriors.evidence
-    # The corpus calls `intention` what the posteriors call `true_intention`.
-    sequences = evidence.sequences.assign(intention=evidence.sequences["true_intention"])
-    check_group_by(group_by, sequences)
-    labels = true_labels(evidence)
+    # The sequences calls `intention` what the posteriors call `true_intention`.
+    table = evidence.table.assign(intention=evidence.table["true_intention"])
+    check_group_by(group_by, table)
+    labels = evidence.labels
     scored = labels >= 0
     counts = {
         "intentions": list(evidence.intentions),
@@ -60,7 +52,7 @@ def score(
     if not scored.any():
         return counts
 
-    labels, sequences = labels[scored], sequences[scored]
+    labels, table = labels[scored], table[scored]
     probability = posteriors.probability[scored]
     ours = _Sheet(Outcomes.of(probability, labels), posteriors.fractions)
     ours.extras = {
@@ -68,7 +60,7 @@ def score(
         "top_share_mean": posteriors.share_mean[scored].max(axis=-1),
         "top_share_ceiling": share_ceiling(posteriors)[scored],
     }
-    users = real_users(sequences["user"].to_numpy(), evidence.virtual_users)
+    users = real_users(table["user"].to_numpy(), evidence.virtual_users)
 
     def baseline(steps: Ragged) -> dict[str, Any]:
         theirs = Outcomes.of(steps.at_prefixes(posteriors.n_observed)[scored], labels)
@@ -79,7 +71,7 @@ def score(
         sheet = _Sheet(theirs, posteriors.fractions)
         return {
             **sheet.whole(),
-            "by_split": sheet.by(sequences["split"]),
+            "by_split": sheet.by(table["split"]),
             **_step_scores(steps.take(scored), labels),
             "ours_minus_baseline": {
                 name: paired_interval(values, users, seed)._asdict()
@@ -92,9 +84,9 @@ def score(
         **counts,
         **ours.whole(),
         **_step_scores(evidence.probability(posteriors.prior).take(scored), labels),
-        "by_split": ours.by(sequences["split"]),
-        "by_intention": ours.by(sequences["intention"]),
-        "by_group": {column: ours.by(sequences[column]) for column in group_by},
+        "by_split": ours.by(table["split"]),
+        "by_intention": ours.by(table["intention"]),
+        "by_group": {column: ours.by(table[column]) for column in group_by},
         "confusion": {
             "all_fractions": _confusion(leaders(probability).sum(axis=1), labels),
             "last_fraction": _confusion(leaders(probability[:, -1]), labels),

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from intentinf.bayes.evidence import Evidence
-from intentinf.data.corpus import Corpus
 from intentinf.data.ragged import Ragged
-from intentinf.evaluation.metrics import true_labels
-from intentinf.recognition.decisions import first_decisions, sureness
+from intentinf.data.sequences import Sequences
+from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.model import Model
 
 ERROR_RATES = (0.2, 0.1, 0.05, 0.01)
@@ -16,42 +15,51 @@ _MOST_SEQUENCES = 1000  # for the next-action accuracy, which runs every network
 
 
 def model_metrics(
-    model: Model, corpus: Corpus, evidence: Evidence, prior: np.ndarray
+    model: Model, sequences: Sequences, evidence: Evidence, prior: np.ndarray
 ) -> dict[str, Any]:
-    """`evidence` is the model's, on this corpus."""
-    probability = evidence.probability(prior)
-    labels = true_labels(evidence)
-    scored = (
-        probability.like(sureness(probability.values, prior)).take(labels >= 0),
-        labels[labels >= 0],
-    )
+    """`evidence` is the model's, on these sequences."""
     return {
-        "validation_score": model.validation_score,
-        "next_action_accuracy": _next_action_accuracy(model, corpus, probability, prior),
-        "decisions": [_decisions(model, *scored, prior, rate) for rate in ERROR_RATES]
-        if (labels >= 0).any()
-        else [],
+        **calibration_metrics(model.calibration, evidence, prior),
+        "next_action_accuracy": _next_action_accuracy(
+            model, sequences, evidence.probability(prior), prior
+        ),
+    }
+
+
+def calibration_metrics(
+    calibration: Calibration, evidence: Evidence, prior: np.ndarray
+) -> dict[str, Any]:
+    scored = evidence.take(evidence.labels >= 0)
+    rates = ERROR_RATES if len(scored.table) else ()
+    return {
+        "validation_score": calibration.validation_score,
+        "decisions": [_decisions(calibration, scored, prior, rate) for rate in rates],
     }
 
 
 def _next_action_accuracy(
-    model: Model, corpus: Corpus, probability: Ragged, prior: np.ndarray
+    model: Model, sequences: Sequences, probability: Ragged, prior: np.ndarray
 ) -> float:
     """How often the likeliest next action, averaged over intentions, was the one taken."""
-    sample = np.linspace(0, len(corpus) - 1, min(len(corpus), _MOST_SEQUENCES)).round().astype(int)
-    tokens, after = model.parts.vocabulary.encode(corpus).take(sample), probability.take(sample)
+    sample = (
+        np.linspace(0, len(sequences) - 1, min(len(sequences), _MOST_SEQUENCES)).round().astype(int)
+    )
+    tokens, after = (
+        model.vocabulary.encode(sequences).actions.take(sample),
+        probability.take(sample),
+    )
     before = np.where(after.positions[:, None] == 0, prior, np.roll(after.values, 1, axis=0))
-    is_known = model.parts.counts.is_known[tokens.values]
+    is_known = model.sources.is_known.numpy()[tokens.values]
     known = tokens.where(is_known)
-    right = model.parts.ensemble.likeliest(known, before[is_known]) == known.values
+    right = model.sources.networks.likeliest(known, before[is_known]) == known.values
     return float(right.sum() / len(is_known))
 
 
 def _decisions(
-    model: Model, sure: Ragged, labels: np.ndarray, prior: np.ndarray, error_rate: float
+    calibration: Calibration, evidence: Evidence, prior: np.ndarray, error_rate: float
 ) -> dict[str, Any]:
-    threshold = model.threshold(prior, error_rate)
-    decided, seen, chosen = first_decisions(sure, threshold.probability or np.inf)
+    labels, threshold = evidence.labels, calibration.threshold(error_rate, prior)
+    decided, seen, chosen = calibration.first_decisions(evidence, prior, error_rate)
     truth = labels[decided]
     wrong = chosen != truth
     return {
@@ -61,7 +69,7 @@ def _decisions(
         "decided": len(decided) / len(labels),
         "error": _mean(wrong),
         "mean_actions_seen": _mean(seen),
-        "mean_fraction_seen": _mean(seen / sure.lengths[decided]),
+        "mean_fraction_seen": _mean(seen / evidence.steps.lengths[decided]),
         "by_intention": {
             name: {
                 "n_sequences": int((labels == index).sum()),
@@ -70,7 +78,7 @@ def _decisions(
                 "n_chosen": int((chosen == index).sum()),
                 "error_when_chosen": _mean(wrong[chosen == index]),
             }
-            for index, name in enumerate(model.intentions)
+            for index, name in enumerate(evidence.intentions)
         },
     }
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import bootstrap
 
 from intentinf.bayes.probability import of_label, surprise
 
@@ -36,17 +37,17 @@ def log_loss(probability: np.ndarray, labels: np.ndarray) -> float:
     return float(surprise(probability, labels).mean())
 
 
-class Calibration(NamedTuple):
+class CalibrationError(NamedTuple):
     error: float  # the gap between the leader's probability and its accuracy, over ten bins
     noise: float  # the error that chance alone would give to perfect probabilities
 
 
 def calibration_error(
     probability: np.ndarray, labels: np.ndarray, sequences: np.ndarray | None = None
-) -> Calibration:
+) -> CalibrationError:
     """`sequences` gives each label's sequence, where several rows come from one."""
     scores = Outcomes.of(probability, labels, sequences).overall()
-    return Calibration(scores["calibration_error"], scores["calibration_noise"])
+    return CalibrationError(scores["calibration_error"], scores["calibration_noise"])
 
 
 class Interval(NamedTuple):
@@ -62,10 +63,18 @@ def paired_interval(
     differences = differences.reshape(len(differences), -1).mean(axis=1)
     members = np.arange(len(differences)) if groups is None else pd.factorize(groups)[0]
     totals, sizes = np.bincount(members, differences), np.bincount(members)
-    rng = np.random.default_rng(seed)
-    resamples = (rng.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
-    means = [totals[drawn].sum() / sizes[drawn].sum() for drawn in resamples]
-    low, high = np.quantile(means, [0.05, 0.95])
+    low = high = differences.mean()
+    if np.ptp(totals / sizes):
+        low, high = bootstrap(
+            (totals, sizes),
+            lambda total, size, axis: total.sum(axis) / size.sum(axis),
+            paired=True,
+            n_resamples=RESAMPLES,
+            batch=100,
+            confidence_level=0.9,
+            method="percentile",
+            rng=seed,
+        ).confidence_interval
     return Interval(float(differences.mean()), float(low), float(high))
 
 

@@ -1,4 +1,4 @@
-"""Sequences as padded batches, cut from arrays that stay on the device."""
+"""Sequences as padded batches."""
 
 from collections.abc import Iterator
 
@@ -11,21 +11,20 @@ from intentinf.data.ragged import Ragged
 PADDING = -100  # the target that torch's cross-entropy ignores
 
 
-class Steps:
+class Batcher:
     """Every step of some sequences: the token that a network reads, and the action that follows."""
 
-    def __init__(self, tokens: Ragged, n_actions: int, device: torch.device) -> None:
+    def __init__(self, tokens: Ragged, n_actions: int) -> None:
         inputs = tokens.lagged(1, fill=n_actions)
         # One more step at the end is what all padding points to.
-        self._inputs = torch.as_tensor(np.append(inputs, n_actions), device=device)
-        self._targets = torch.as_tensor(np.append(tokens.values, PADDING), device=device)
+        self._inputs = np.append(inputs, n_actions)
+        self._targets = np.append(tokens.values, PADDING)
 
     def batch(self, starts: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
         """Batch × time inputs and targets of these runs of steps, padded on the right."""
         places = np.arange(lengths.max())
         steps = np.where(places < lengths[:, None], starts[:, None] + places, -1)
-        index = torch.as_tensor(steps, device=self._inputs.device)
-        return self._inputs[index], self._targets[index]
+        return torch.from_numpy(self._inputs[steps]), torch.from_numpy(self._targets[steps])
 
 
 def by_length(lengths: np.ndarray, max_steps: int) -> Iterator[np.ndarray]:

@@ -1,39 +1,81 @@
-"""From a description of a network to the network."""
+"""From a description of a network to the network, and the checks of a user's own."""
 
 import inspect
 import pkgutil
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
 
 from intentinf.errors import InputError
+from intentinf.networks.config import BUILT_IN
 from intentinf.networks.interface import Network
 
+_N_ACTIONS = 11
+Built = TypeVar("Built")
 
-def class_name(network_class: type) -> str:
-    return f"{network_class.__module__}.{network_class.__qualname__}"
+
+def class_name(of: type) -> str:
+    return f"{of.__module__}.{of.__qualname__}"
 
 
-def find_class(target: str | type) -> type[Network]:
+def find_class(target: str | type, base: type[Built]) -> type[Built]:
     try:
         found = pkgutil.resolve_name(target) if isinstance(target, str) else target
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"Cannot import the network {target} ({error}); put its module on PYTHONPATH."
+            f"Cannot import {target} ({error}); put its module on PYTHONPATH."
         ) from error
-    if not (isinstance(found, type) and issubclass(found, Network)):
-        raise InputError(f"{target} must be a subclass of {class_name(Network)}.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{target} must be a subclass of {class_name(base)}.")
     return found
 
 
-def build_network(description: Mapping[str, Any], n_actions: int, n_intentions: int) -> Network:
+def options_of(description: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in description.items() if key not in ("_target_", "name")}
+
+
+def build(
+    description: Mapping[str, Any], base: type[Built], n_actions: int, n_intentions: int
+) -> Built:
     """`_target_` is the class or its import path; other keys but `name` are its options."""
-    network_class = find_class(description["_target_"])
-    options = {key: value for key, value in description.items() if key not in ("_target_", "name")}
-    signature = inspect.signature(network_class)
+    found: Any = find_class(description["_target_"], base)
+    options, signature = options_of(description), inspect.signature(found)
     if "n_intentions" in signature.parameters:
         options["n_intentions"] = n_intentions
     try:
         signature.bind(n_actions, **options)
     except TypeError as error:
-        raise InputError(f"The options of {network_class.__name__} do not fit: {error}.") from error
-    return network_class(n_actions, **options)
+        raise InputError(f"The options of {found.__name__} do not fit: {error}.") from error
+    return found(n_actions, **options)
+
+
+@torch.no_grad()
+def check_network(description: Mapping[str, Any]) -> None:
+    """A user's class must give the right shape, not see ahead, and stream as it batches."""
+    if description["_target_"] in BUILT_IN:
+        return
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        network = build(description, Network, _N_ACTIONS, n_intentions=1).eval()
+        tokens = torch.randint(_N_ACTIONS, (2, 8 + (network.context or 8)))
+    tokens[:, 0] = _N_ACTIONS
+    name = type(network).__name__
+
+    logits = network(tokens)
+    if logits.shape != (*tokens.shape, _N_ACTIONS):
+        raise InputError(
+            f"{name}.forward gave the shape {tuple(logits.shape)}; it must give "
+            f"batch × time × n_actions, here {(*tokens.shape, _N_ACTIONS)}."
+        )
+    if not torch.allclose(network(tokens[:1, :4]), logits[:1, :4], atol=1e-4):
+        raise InputError(
+            f"{name} sees later actions or other sequences; each output must depend only on its "
+            "own sequence up to that step."
+        )
+    stream = type(network).stream([network])
+    state = stream.start()
+    for token, expected in zip(tokens[0], logits[0], strict=True):
+        streamed, state = stream.step(state, token[None])
+        if not torch.allclose(streamed.flatten(), expected, atol=1e-4):
+            raise InputError(f"{name}.step differs from forward; correct `step` or `context`.")

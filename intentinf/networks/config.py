@@ -1,8 +1,17 @@
-"""The built-in networks and their defaults. Fields after `_target_` go to the constructor."""
+"""The built-in networks' options. Fields after `_target_` go to the constructor."""
 
 from dataclasses import asdict, dataclass
 
+from intentinf.environment import defaults_of
 from intentinf.errors import InputError
+
+# Those files explain the keys.
+_LSTM = defaults_of("model/lstm")
+_GRU = defaults_of("model/gru")
+_SHARED = defaults_of("model/shared")
+_TRANSFORMER = defaults_of("model/transformer")
+_TCN = defaults_of("model/tcn")
+_NGRAM = defaults_of("model/ngram")
 
 
 @dataclass
@@ -22,35 +31,40 @@ class NetworkConfig:
 
 @dataclass
 class LSTMConfig(NetworkConfig):
-    name: str = "lstm"
-    _target_: str = "intentinf.networks.recurrent.LSTM"
-    width: int = 48
-    layers: int = 1
-    dropout: float = 0.2
+    name: str = _LSTM["name"]
+    _target_: str = _LSTM["_target_"]
+    width: int = _LSTM["width"]
+    layers: int = _LSTM["layers"]
+    dropout: float = _LSTM["dropout"]
 
 
 @dataclass
-class GRUConfig(LSTMConfig):
-    name: str = "gru"
-    _target_: str = "intentinf.networks.recurrent.GRU"
+class GRUConfig(NetworkConfig):
+    name: str = _GRU["name"]
+    _target_: str = _GRU["_target_"]
+    width: int = _GRU["width"]
+    layers: int = _GRU["layers"]
+    dropout: float = _GRU["dropout"]
 
 
 @dataclass
-class SharedConfig(LSTMConfig):
-    name: str = "shared"
-    _target_: str = "intentinf.networks.shared.SharedLSTM"
-    width: int = 64
+class SharedConfig(NetworkConfig):
+    name: str = _SHARED["name"]
+    _target_: str = _SHARED["_target_"]
+    width: int = _SHARED["width"]
+    layers: int = _SHARED["layers"]
+    dropout: float = _SHARED["dropout"]
 
 
 @dataclass
 class TransformerConfig(NetworkConfig):
-    name: str = "transformer"
-    _target_: str = "intentinf.networks.transformer.Transformer"
-    width: int = 32
-    layers: int = 2
-    heads: int = 4
-    window: int = 16
-    dropout: float = 0.1
+    name: str = _TRANSFORMER["name"]
+    _target_: str = _TRANSFORMER["_target_"]
+    width: int = _TRANSFORMER["width"]
+    layers: int = _TRANSFORMER["layers"]
+    heads: int = _TRANSFORMER["heads"]
+    window: int = _TRANSFORMER["window"]
+    dropout: float = _TRANSFORMER["dropout"]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,20 +74,20 @@ class TransformerConfig(NetworkConfig):
 
 @dataclass
 class TCNConfig(NetworkConfig):
-    name: str = "tcn"
-    _target_: str = "intentinf.networks.tcn.TCN"
-    width: int = 32
-    layers: int = 3
-    kernel: int = 3
-    dropout: float = 0.2
+    name: str = _TCN["name"]
+    _target_: str = _TCN["_target_"]
+    width: int = _TCN["width"]
+    layers: int = _TCN["layers"]
+    kernel: int = _TCN["kernel"]
+    dropout: float = _TCN["dropout"]
 
 
 @dataclass
 class NGramConfig(NetworkConfig):
-    name: str = "ngram"
-    _target_: str = "intentinf.networks.ngram.NGram"
-    order: int = 3
-    smoothing: float = 4.0
+    name: str = _NGRAM["name"]
+    _target_: str = _NGRAM["_target_"]
+    order: int = _NGRAM["order"]
+    smoothing: float = _NGRAM["smoothing"]
 
 
 NETWORKS: dict[str, type[NetworkConfig]] = {

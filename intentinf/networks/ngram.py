@@ -1,10 +1,12 @@
 """A smoothed n-gram model, which is fitted by counting."""
 
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from intentinf.data.ragged import Ragged
@@ -12,13 +14,24 @@ from intentinf.errors import InputError
 from intentinf.networks.interface import Network
 
 
-class NGram(Network):
+class SizedByData(nn.Module):
+    """A module whose buffers take the size of those that it loads."""
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        for name, _ in list(self.named_buffers(recurse=False)):
+            if prefix + name in state_dict:
+                setattr(self, name, torch.empty_like(state_dict[prefix + name]))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+class NGram(SizedByData, Network):
     """Each order's counts are shrunk towards the order below by `smoothing` pseudo-counts.
 
-    The n-grams seen are kept as sorted numbers: their order, then a digit per token. All that
-    share a context are therefore neighbours, and memory is linear in the data.
+    The n-grams seen are kept as sorted numbers: their group, their order, then a digit per token.
+    All that share a context are therefore neighbours, and memory is linear in the data.
     """
 
+    is_counted = True
     context: int
     grams: Tensor
     counts: Tensor
@@ -28,36 +41,57 @@ class NGram(Network):
         self.n_actions, self.order, self.smoothing = n_actions, order, smoothing
         self.base = n_actions + 1
         self.context = max(1, order - 1)
-        if order * self.base**order >= 2**63:
+        self.group_size = order * self.base**order
+        if self.group_size >= 2**63:
             raise InputError(f"model.order={order} is too high for {n_actions} actions; lower it.")
+        self._digits = self.base ** torch.arange(1, order)
+        self._orders = torch.arange(order) * self.base**order
         self.register_buffer("grams", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("counts", torch.zeros(0))
 
-    def count(self, sequences: Ragged) -> None:
-        earlier = [sequences.lagged(lag, fill=self.n_actions) for lag in range(1, self.order)]
-        history = torch.as_tensor(np.array(earlier, dtype=np.int64))
-        actions = torch.as_tensor(sequences.values)
-        grams = self._contexts(history.reshape(-1, len(actions)).T) + actions[:, None]
-        self.grams, counts = grams.unique(return_counts=True)
-        self.counts = counts.float()
+    def contexts(self, history: Tensor) -> Tensor:
+        """For tokens listed latest first, each order's lowest n-gram with that context."""
+        return pad((history * self._digits).cumsum(-1), (1, 0)) + self._orders
+
+    def grams_of(self, tokens: Ragged) -> Tensor:
+        """Steps × orders: the n-grams that end at each step."""
+        history = np.empty((len(tokens.values), self.order - 1), dtype=np.int64)
+        for lag in range(1, self.order):
+            history[:, lag - 1] = tokens.lagged(lag, fill=self.n_actions)
+        return self.contexts(torch.as_tensor(history)) + torch.tensor(tokens.values)[:, None]
+
+    def count(self, tokens: Ragged) -> None:
+        self.tally(self.grams_of(tokens), torch.ones(len(tokens.values), 1, dtype=torch.float64))
+
+    def tally(self, grams: Tensor, weights: Tensor) -> None:
+        self.grams, places = grams.unique(return_inverse=True)
+        self.counts = torch.bincount(places.flatten(), weights.expand_as(grams).flatten())
 
     def forward(self, tokens: Tensor) -> Tensor:
         padded = pad(tokens, (self.context - 1, 0), value=self.n_actions)
         history = padded.unfold(1, self.context, 1).flip(-1)[..., : self.order - 1]
-        contexts, rows = self._contexts(history).unique(return_inverse=True)
+        contexts, rows = self.contexts(history).unique(return_inverse=True)
         followers = self._followers(contexts)
-        probability = torch.full((self.n_actions,), 1 / self.n_actions)
-        for of_order in rows.unbind(-1):
-            seen = followers[of_order]
-            probability = (seen + self.smoothing * probability) / (
-                seen.sum(-1, keepdim=True) + self.smoothing
-            )
+        seen = (followers[of_order] for of_order in rows.unbind(-1))
+        counts = ((each, each.sum(-1, keepdim=True)) for each in seen)
+        *_, probability = self._smoothed(counts, 1 / self.n_actions)
         return probability.log()
 
-    def _contexts(self, history: Tensor) -> Tensor:
-        """For tokens listed latest first, each order's lowest n-gram with that context."""
-        digits = history * self.base ** torch.arange(1, self.order)
-        return pad(digits.cumsum(-1), (1, 0)) + torch.arange(self.order) * self.base**self.order
+    def probabilities(self, contexts: Tensor, actions: Tensor, unsmoothed: Tensor) -> list[Tensor]:
+        """Of single actions, by each order in turn. The lowest is shrunk towards `unsmoothed`."""
+        grams = contexts + actions[..., None]
+        edges = torch.stack([grams, contexts, grams + 1, contexts + self.base])
+        below = self._running_total[torch.searchsorted(self.grams, edges)]
+        counts = (below[2:] - below[:2]).unbind(-1)
+        return list(self._smoothed(((seen, total) for seen, total in counts), unsmoothed))
+
+    def _smoothed(self, counts: Iterable[tuple[Tensor, Tensor]], lower: Any) -> Iterator[Tensor]:
+        for seen, total in counts:
+            yield (lower := (seen + self.smoothing * lower) / (total + self.smoothing))
+
+    @cached_property
+    def _running_total(self) -> Tensor:
+        return pad(self.counts.double().cumsum(0), (1, 0))
 
     def _followers(self, contexts: Tensor) -> Tensor:
         """How often each action followed each of these contexts."""
@@ -66,11 +100,5 @@ class NGram(Network):
         rows = torch.repeat_interleave(sizes)
         found = torch.arange(len(rows)) + (last - sizes.cumsum(0))[rows]
         followers = torch.zeros(len(contexts), self.n_actions)
-        followers[rows, self.grams[found] % self.base] = self.counts[found]
+        followers[rows, self.grams[found] % self.base] = self.counts[found].float()
         return followers
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
-        # The tables' size depends on the data, so make room before torch copies them in.
-        self.grams = torch.empty_like(state_dict[f"{prefix}grams"])
-        self.counts = torch.empty_like(state_dict[f"{prefix}counts"])
-        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,60 +1,128 @@
 """The paper's network: an embedding, a recurrent layer and two fully connected layers."""
 
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from intentinf.networks.interface import Network
+from intentinf.networks.interface import Network, Stream
 
-State = Tensor | tuple[Tensor, Tensor]
+Memory = tuple[Tensor, ...]  # of one layer; the first is its output
 
 
 class Recurrent(Network):
-    cell: ClassVar[type[nn.LSTM | nn.GRU]]
+    layers: ClassVar[type[nn.LSTM | nn.GRU]]
+    n_memories: ClassVar[int]
 
     def __init__(self, n_actions: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(n_actions + 1, width)
-        self.recurrence = self.cell(width, width, layers, batch_first=True)
+        self.recurrence = self.layers(width, width, layers, batch_first=True)
         self.dropout = nn.Dropout(dropout)
         self.hidden = nn.Linear(width, width)
         self.output = nn.Linear(width, n_actions)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.head(self.read(tokens)[0])
+        return self.output(self.read(tokens).relu())
 
-    def step(self, state: State | None, action: Tensor) -> tuple[Tensor, State]:
-        hidden, state = self.read(action[None, None], state)
-        return self.head(hidden[0, 0]), state
+    def read(self, tokens: Tensor) -> Tensor:
+        return self.hidden(self.dropout(self.recurrence(self.embedding(tokens))[0]))
 
-    def read(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        summaries, new_state = self.recurrence(self.embedding(tokens), state)
-        return self.hidden(self.dropout(summaries)), new_state
+    def biases(self) -> tuple[Tensor, Tensor]:
+        """Of the last two layers, with a row for each intention served."""
+        return self.hidden.bias[None], self.output.bias[None]
 
-    def head(self, hidden: Tensor) -> Tensor:
-        return self.output(hidden.relu())
+    @staticmethod
+    def cell(from_input: Tensor, from_memory: Tensor, memory: Memory) -> Memory:
+        """One step of one layer, as torch defines it."""
+        raise NotImplementedError
+
+    @classmethod
+    def stream(cls, networks: Sequence[Self]) -> Stream:
+        return _Stack(networks)
 
 
 class LSTM(Recurrent):
-    cell = nn.LSTM
+    layers, n_memories = nn.LSTM, 2
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        n_tokens, width = self.embedding.weight.shape
-        if not (self.training and tokens.is_cpu and n_tokens < width):
-            return super().forward(tokens)
-        # The same function for a quarter less arithmetic: with the embedding folded into the
-        # input weights, the recurrence reads one-hot rows, which are narrower.
-        from_input, *others = self.recurrence.parameters()
-        weights = [from_input @ self.embedding.weight.T, *others]
-        layers = self.recurrence.num_layers
-        zeros = torch.zeros(layers, len(tokens), width)
-        one_hot = torch.eye(n_tokens)[tokens]
-        summaries, *_ = torch.lstm(
-            one_hot, (zeros, zeros), weights, True, layers, 0, True, False, True
-        )
-        return self.head(self.hidden(self.dropout(summaries)))
+    @staticmethod
+    def cell(from_input: Tensor, from_memory: Tensor, memory: Memory) -> Memory:
+        gates = from_input + from_memory
+        let_in, keep, _, let_out = gates.sigmoid().chunk(4, -1)
+        content = torch.addcmul(keep * memory[1], let_in, gates.chunk(4, -1)[2].tanh())
+        return let_out * content.tanh(), content
 
 
 class GRU(Recurrent):
-    cell = nn.GRU
+    layers, n_memories = nn.GRU, 1
+
+    @staticmethod
+    def cell(from_input: Tensor, from_memory: Tensor, memory: Memory) -> Memory:
+        reset, keep, _ = (from_input + from_memory).sigmoid().chunk(3, -1)
+        new = from_input.chunk(3, -1)[2] + reset * from_memory.chunk(3, -1)[2]
+        return (torch.lerp(new.tanh(), memory[0], keep),)
+
+
+class SharedLSTM(LSTM):
+    """One network for all intentions, each of which owns only a shift of the last two layers."""
+
+    def __init__(
+        self, n_actions: int, n_intentions: int, width: int, layers: int, dropout: float
+    ) -> None:
+        super().__init__(n_actions, width, layers, dropout)
+        self.hidden_shift = nn.Parameter(0.3 * torch.randn(n_intentions, width))
+        self.logit_shift = nn.Parameter(torch.zeros(n_intentions, n_actions))
+
+    def for_intentions(self, tokens: Tensor, intentions: Tensor) -> Tensor:
+        return self._head(self.read(tokens), intentions[:, None])
+
+    def for_each_intention(self, tokens: Tensor) -> Iterator[Tensor]:
+        hidden = self.read(tokens)
+        return (self._head(hidden, intention) for intention in range(len(self.logit_shift)))
+
+    def biases(self) -> tuple[Tensor, Tensor]:
+        return self.hidden.bias + self.hidden_shift, self.output.bias + self.logit_shift
+
+    def _head(self, hidden: Tensor, intention: Tensor | int) -> Tensor:
+        shifted = hidden + self.hidden_shift[intention]
+        return self.output(shifted.relu()) + self.logit_shift[intention]
+
+
+class _Stack:
+    """All networks in each product: a call apiece would cost ten times its arithmetic."""
+
+    def __init__(self, networks: Sequence[Recurrent]) -> None:
+        def stacked(name: str) -> Tensor:
+            return torch.stack([network.get_parameter(name).detach() for network in networks])
+
+        def affine(side: str, layer: int) -> tuple[Tensor, Tensor]:
+            weight, bias = (stacked(f"recurrence.{p}_{side}_l{layer}") for p in ("weight", "bias"))
+            return weight.mT.contiguous(), bias[:, None]
+
+        self.first, self.embedding = networks[0], stacked("embedding.weight")
+        depth = range(self.first.recurrence.num_layers)
+        self.layers = [(*affine("ih", layer), *affine("hh", layer)) for layer in depth]
+        self.hidden, self.output = (
+            stacked(f"{name}.weight").mT.contiguous() for name in ("hidden", "output")
+        )
+        self.hidden_bias, self.output_bias = (
+            torch.stack(biases).detach()[:, None]
+            for biases in zip(*(network.biases() for network in networks), strict=True)
+        )
+
+    def start(self) -> tuple[Memory, ...]:
+        zeros = torch.zeros_like(self.embedding[None, :, 0])
+        return ((zeros,) * self.first.n_memories,) * len(self.layers)
+
+    def step(self, state: tuple[Memory, ...], tokens: Tensor) -> tuple[Tensor, tuple[Memory, ...]]:
+        values, following = self.embedding.index_select(1, tokens), []
+        for (weight, bias, own_weight, own_bias), kept in zip(self.layers, state, strict=True):
+            memory = tuple(part.transpose(0, 1) for part in kept)
+            from_memory = torch.baddbmm(own_bias, memory[0], own_weight)
+            memory = self.first.cell(torch.baddbmm(bias, values, weight), from_memory, memory)
+            values = memory[0]
+            following.append(tuple(part.transpose(0, 1) for part in memory))
+        hidden = (values.bmm(self.hidden)[:, :, None] + self.hidden_bias).relu()
+        logits = hidden.flatten(1, 2).bmm(self.output).unflatten(1, hidden.shape[1:3])
+        return logits + self.output_bias, tuple(following)

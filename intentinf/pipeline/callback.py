@@ -10,7 +10,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from intentinf.pipeline import console
-from intentinf.pipeline.schema import FOLDER_TASKS
+from intentinf.pipeline.settings import FOLDER_TASKS
 from intentinf.pipeline.sweep import Sweep
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from yaml import YAMLError
 
 from intentinf.errors import IntentinfError
-from intentinf.pipeline.schema import unknown_key
+from intentinf.pipeline.settings import unknown_key
 
 logger = logging.getLogger("intentinf")
 

@@ -1,17 +1,18 @@
 """`task=doctor`: whether this installation can do its work, and the fix where it cannot."""
 
+import platform
 import shutil
 from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
-from intentinf.bayes.cmdstan import find_cmdstan, version_of
+from intentinf.bayes.stan.toolchain import find_cmdstan, version_of
+from intentinf.environment import cache_dir
 from intentinf.errors import IntentinfError
-from intentinf.locations import cache_dir
 from intentinf.pipeline import console
-from intentinf.pipeline.schema import Settings
-from intentinf.pipeline.versions import NOT_INSTALLED, installed_version, versions
+from intentinf.pipeline.settings import Settings
 
 OK, NOTE, PROBLEM = "ok", "note", "problem"
 PLUGINS = {
@@ -19,9 +20,14 @@ PLUGINS = {
     "submitit": "hydra-submitit-launcher",
     "optuna": "hydra-optuna-sweeper",
 }
+LIBRARIES = (
+    *("intentinf", "torch", "pytorch-lightning", "cmdstanpy", "arviz"),
+    *("numpy", "scipy", "pandas", "scikit-learn", "hydra-core", "wandb"),
+)
+NOT_INSTALLED = "not installed"
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     status: str
     text: str
     fix: str = ""
@@ -29,7 +35,7 @@ class Finding(NamedTuple):
 
 def examine(settings: Settings) -> None:
     """Downloads nothing, compiles nothing and contacts nobody."""
-    checks: dict[str, Callable[[], Finding]] = {
+    checks: dict[str, Callable[[], Check]] = {
         "Versions": _versions,
         "Cache": _cache,
         "CmdStan": _cmdstan,
@@ -41,86 +47,99 @@ def examine(settings: Settings) -> None:
     problems = []
     for name, check in checks.items():
         try:
-            finding = check()
+            result = check()
         except IntentinfError as error:
-            finding = Finding(PROBLEM, str(error))
+            result = Check(PROBLEM, str(error))
         except Exception as error:
-            finding = Finding(PROBLEM, console.cause(error), "install intentinf in a new venv")
-        print(f"{finding.status:8}{name:10}{finding.text}")
-        if finding.fix:
-            print(f"{'':18}Fix: {finding.fix}")
-        if finding.status == PROBLEM:
+            result = Check(PROBLEM, console.cause(error), "install intentinf in a new venv")
+        print(f"{result.status:8}{name:10}{result.text}")
+        if result.fix:
+            print(f"{'':18}Fix: {result.fix}")
+        if result.status == PROBLEM:
             problems.append(name)
     if problems:
         raise IntentinfError(f"Something is wrong with: {', '.join(problems)}.")
 
 
-def _versions() -> Finding:
+def _versions() -> Check:
     found = versions()
     text = ", ".join(f"{name} {version}" for name, version in found.items())
     if NOT_INSTALLED in found.values():
-        return Finding(NOTE, text, "run `make setup`, or `pip install .` in the checkout")
-    return Finding(OK, text)
+        return Check(NOTE, text, "run `make setup`, or `pip install .` in the checkout")
+    return Check(OK, text)
 
 
-def _cache() -> Finding:
+def _cache() -> Check:
     folder = cache_dir()
     try:
         TemporaryFile(dir=next(filter(Path.exists, [folder, *folder.absolute().parents]))).close()
     except OSError as error:
         text = f"cannot write to {folder} ({error.strerror})"
-        return Finding(PROBLEM, text, "set INTENTINF_CACHE to a folder that you can write to")
-    return Finding(OK, str(folder))
+        return Check(PROBLEM, text, "set INTENTINF_CACHE to a folder that you can write to")
+    return Check(OK, str(folder))
 
 
-def _cmdstan() -> Finding:
+def _cmdstan() -> Check:
     if (cmdstan := find_cmdstan()) is None:
         fix = "run `python -m intentinf.bayes.cmdstan` while online, or use sampler=filter"
-        return Finding(NOTE, "none yet; the first run fetches it (200 MB)", fix)
-    return Finding(OK, f"{'.'.join(map(str, version_of(cmdstan)))} in {cmdstan}")
+        return Check(NOTE, "none yet; the first run fetches it (200 MB)", fix)
+    return Check(OK, f"{'.'.join(map(str, version_of(cmdstan)))} in {cmdstan}")
 
 
-def _compiler() -> Finding:
-    from intentinf.bayes.compilation import compiler
+def _compiler() -> Check:
+    from intentinf.bayes.stan.toolchain import compiler
 
     try:
         cmdstan = find_cmdstan()
     except IntentinfError:
-        return Finding(NOTE, "not looked for, since CmdStan is not usable")
+        return Check(NOTE, "not looked for, since CmdStan is not usable")
     if cmdstan is None:
-        return Finding(OK, "one comes with CmdStan")
+        return Check(OK, "one comes with CmdStan")
     if found := compiler(cmdstan):
-        return Finding(OK, str(found))
+        return Check(OK, str(found))
     fix = "install g++ and make (on macOS: xcode-select --install), or use sampler=filter"
-    return Finding(PROBLEM, f"no C++ compiler for {cmdstan}", fix)
+    return Check(PROBLEM, f"no C++ compiler for {cmdstan}", fix)
 
 
-def _gpu() -> Finding:
+def _gpu() -> Check:
     import torch
 
     if torch.cuda.is_available():
         names = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
-        return Finding(OK, ", ".join(names))
+        return Check(OK, ", ".join(names))
     if torch.backends.mps.is_available():
-        return Finding(OK, "Apple's MPS")
+        return Check(OK, "Apple's MPS")
     if shutil.which("nvidia-smi"):
         fix = "install a CUDA build of torch that the driver supports; check CUDA_VISIBLE_DEVICES"
-        return Finding(NOTE, f"there is a driver, but torch {torch.__version__} sees no GPU", fix)
-    return Finding(OK, "none; training runs on the CPU")
+        return Check(NOTE, f"there is a driver, but torch {torch.__version__} sees no GPU", fix)
+    return Check(OK, "none; training runs on the CPU")
 
 
-def _wandb(settings: Settings) -> Finding:
+def _wandb(settings: Settings) -> Check:
     from intentinf.reporting.wandb_session import planned_mode
 
     mode = planned_mode(settings.wandb)
     if mode == "offline" and settings.wandb.mode != "offline":
-        return Finding(NOTE, mode, "to log online, run `wandb login` and leave WANDB_MODE unset")
-    return Finding(OK, mode)
+        return Check(NOTE, mode, "to log online, run `wandb login` and leave WANDB_MODE unset")
+    return Check(OK, mode)
 
 
-def _extras() -> Finding:
+def _extras() -> Check:
     missing = [extra for extra, name in PLUGINS.items() if installed_version(name) == NOT_INSTALLED]
     if missing:
         fix = f'to use them, run pip install ".[{",".join(missing)}]" in the checkout'
-        return Finding(NOTE, f"not installed: {', '.join(missing)}", fix)
-    return Finding(OK, ", ".join(PLUGINS))
+        return Check(NOTE, f"not installed: {', '.join(missing)}", fix)
+    return Check(OK, ", ".join(PLUGINS))
+
+
+def installed_version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return NOT_INSTALLED
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {
+        name: installed_version(name) for name in LIBRARIES
+    }

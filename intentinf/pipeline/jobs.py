@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -12,16 +13,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from intentinf.data.corpus import Corpus
+from intentinf.atomic import atomic, write_json
+from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
 from intentinf.pipeline import console, resources
-from intentinf.pipeline.files import fingerprint, write_json
-from intentinf.pipeline.intentions import select
-from intentinf.pipeline.manifest import run_once, summary_of
 from intentinf.pipeline.result_folder import BASELINES, EVIDENCE, save_baselines
-from intentinf.pipeline.schema import Settings
+from intentinf.pipeline.settings import Settings, fingerprint, select
 from intentinf.pipeline.sweep import swept_values, variant_name
-from intentinf.pipeline.workspace import Workspace
+from intentinf.pipeline.work import WorkFolder, run_once, summary_of
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
@@ -29,45 +28,55 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CROSS_VALIDATION = "the cross-validation"
+WEIGHTS = "weights.safetensors"
 
 
 def learn(settings: Settings) -> float | None:
-    workspace = Workspace(settings.output_dir)
-    plan, hydra = workspace.read_plan(), HydraConfig.get()
+    work = WorkFolder(settings.output_dir)
+    plan, hydra = work.read_plan(), HydraConfig.get()
     overrides: Any = OmegaConf.to_container(hydra.overrides.task)
     variant = variant_name(swept_values(overrides, plan.swept))
     if variant in plan.complete and not plan.search:
         return None
     prefix, digest = variant and f"{variant}, ", plan.digest(settings)
-    corpus = workspace.corpus(digest)
+    sequences = work.sequences(digest)
     job_number = hydra.job.num if hydra.mode == RunMode.MULTIRUN else 0
     resources.take_share(job_number, plan.jobs_at_once, settings.threads)
     if plan.jobs_at_once > 1:
         settings.trainer.enable_progress_bar = False  # The bars would overwrite each other.
 
     if settings.task == "cross_validate":
-        folder = workspace.job(digest, settings, None)
-        work = partial(_cross_validate, corpus, settings, folder)
-        run_once(folder, prefix + CROSS_VALIDATION, work)
+        folder = work.job(digest, settings, None)
+        _run(
+            folder, prefix + CROSS_VALIDATION, partial(_cross_validate, sequences, settings, folder)
+        )
         return None
 
     try:
-        intentions = select(settings.intention, corpus.intentions)
+        intentions = select(settings.intention, sequences.intentions)
     except InputError:
         return None  # `each` counts up to the sweep's largest data set, and this one is smaller.
-    folders = job_folders(workspace, digest, settings, intentions)
+    folders = job_folders(work, digest, settings, intentions)
     for intention, folder in folders.items():
         label = prefix + network_name(intention)
-        work = partial(_train, corpus, settings, intention, folder, variant, label)
-        run_once(folder, label, work)
-    return _score_trial(workspace, corpus, settings, folders, overrides) if plan.search else None
+        _run(folder, label, partial(_train, sequences, settings, intention, folder, variant, label))
+    return _score_trial(work, sequences, settings, folders, overrides) if plan.search else None
+
+
+def _run(folder: Path, label: str, job: Callable[[], dict[str, Any]]) -> None:
+    """A job never raises: Hydra would then skip the callback."""
+    try:
+        if not run_once(folder, label, job):
+            logger.info("%s: already done", label)
+    except Exception as error:
+        logger.error("%s: %s", label, console.cause(error))
 
 
 def job_folders(
-    workspace: Workspace, digest: str, settings: Settings, intentions: tuple[str, ...]
+    work: WorkFolder, digest: str, settings: Settings, intentions: tuple[str, ...]
 ) -> dict[str | None, Path]:
     networks = [None] if settings.recipe.shared else intentions
-    return {network: workspace.job(digest, settings, network) for network in networks}
+    return {network: work.job(digest, settings, network) for network in networks}
 
 
 def network_name(intention: str | None) -> str:
@@ -75,34 +84,51 @@ def network_name(intention: str | None) -> str:
 
 
 def trained_model(
-    corpus: Corpus, settings: Settings, folders: dict[str | None, Path]
+    sequences: Sequences, settings: Settings, folders: dict[str | None, Path]
 ) -> tuple["Model", dict[str, Any]]:
     """The model, and what each of its jobs said. Raises if one of them did not finish."""
-    from intentinf.training.assembly import assemble
+    import safetensors.torch
+
+    from intentinf.training.examples import TrainingSet
+    from intentinf.training.fitting import assemble
+    from intentinf.training.job import untrained
 
     summaries = {
         network_name(intention): summary_of(folder, network_name(intention))
         for intention, folder in folders.items()
     }
-    return assemble(corpus, settings.recipe, folders), summaries
+    recipe, jobs = settings.recipe, {}
+    training = TrainingSet.of(sequences, recipe)
+    for intention, folder in folders.items():
+        jobs[intention] = untrained(training, recipe)
+        jobs[intention].load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+    return assemble(training, recipe, jobs), summaries
 
 
 def _train(
-    corpus: Corpus,
+    sequences: Sequences,
     settings: Settings,
     intention: str | None,
     folder: Path,
     variant: str,
     label: str,
 ) -> dict[str, Any]:
+    import safetensors.torch
+
     from intentinf.reporting.wandb_runs import training_run
+    from intentinf.training.examples import TrainingSet
     from intentinf.training.job import train
 
-    sweep = Workspace(settings.output_dir).wandb_sweep(settings)
+    recipe = settings.live_recipe
+    destination = WorkFolder(settings.output_dir).wandb_destination(settings)
     config = asdict(replace(settings, intention=intention or "all"))
-    with training_run(sweep, variant or settings.title, intention, config) as run:
-        summary = train(corpus, settings.recipe, intention, folder, on_epoch=run.log)
+    with training_run(destination, variant or settings.title, intention, config) as run:
+        training = TrainingSet.of(sequences, recipe)
+        networks, summary = train(training, recipe, intention, folder, run.loggers)
         run.summarise(summary)
+    with atomic(folder / WEIGHTS) as draft:
+        weights = {name: value.clone() for name, value in networks.state_dict().items()}
+        draft.write_bytes(safetensors.torch.save(weights))
     parts = [f"trained in {summary['seconds']:.1f} s"]
     if summary["epochs"]:
         parts.append(f"{summary['epochs']} epochs")
@@ -112,13 +138,13 @@ def _train(
     return summary
 
 
-def _cross_validate(corpus: Corpus, settings: Settings, folder: Path) -> dict[str, Any]:
+def _cross_validate(sequences: Sequences, settings: Settings, folder: Path) -> dict[str, Any]:
     from intentinf.bayes.evidence_file import save_evidence
     from intentinf.evaluation.cross_validation import cross_validate
 
     started = time.perf_counter()
     evidence, baselines = cross_validate(
-        corpus, settings.recipe, settings.user_folds, settings.baselines
+        sequences, settings.live_recipe, settings.user_folds, settings.baselines
     )
     save_evidence(evidence, folder / EVIDENCE)
     save_baselines(baselines, folder / BASELINES)
@@ -126,18 +152,18 @@ def _cross_validate(corpus: Corpus, settings: Settings, folder: Path) -> dict[st
 
 
 def _score_trial(
-    workspace: Workspace,
-    corpus: Corpus,
+    work: WorkFolder,
+    sequences: Sequences,
     settings: Settings,
     folders: dict[str | None, Path],
     overrides: list[str],
 ) -> float:
     """A trial that fails scores worst, and the search goes on."""
     try:
-        score = trained_model(corpus, settings, folders)[0].validation_score
+        score = trained_model(sequences, settings, folders)[0].validation_score
         assert score is not None  # The launch refuses a search that holds nothing out.
         trial = {"overrides": overrides, "validation_score": score}
-        write_json(trial, workspace.trials / f"{fingerprint(settings.learning)}.json")
+        write_json(trial, work.trials / f"{fingerprint(settings.learning)}.json")
     except Exception as error:
         console.report(error, "This trial has no score")
         return math.inf

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import hydra
 
-from intentinf.locations import shipped
-from intentinf.pipeline import callback, console, schema
-from intentinf.pipeline.arguments import for_hydra
+from intentinf.environment import shipped
+from intentinf.pipeline import callback, console, settings
+from intentinf.pipeline.overrides import for_hydra
 from intentinf.pipeline.tasks import run_job
 
 
 def main() -> None:
     console.show_messages()
-    schema.register()
+    settings.register()
     sys.argv[1:] = for_hydra(sys.argv[1:])
     # A user's network class is looked for in the current folder, after everything installed.
     sys.path.append(str(Path.cwd()))

@@ -10,20 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from intentinf.atomic import atomic, staging
+from intentinf.atomic import atomic, file_digest, read_json, remove_drafts, staging, write_json
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
-from intentinf.pipeline.files import (
-    FORMAT_VERSION,
-    NETWORK_CODE,
-    file_digest,
-    read_json,
-    remove_drafts,
-    write_json,
-)
+from intentinf.pipeline.settings import OWN_CODE
 
 logger = logging.getLogger(__name__)
 
+FORMAT_VERSION = 2
 POSTERIORS = "posteriors.csv"
 METRICS = "metrics.json"
 EVIDENCE = "evidence.npz"
@@ -60,7 +54,8 @@ def check_free(folder: Path, identity: dict[str, Any]) -> None:
     # Through JSON, where a tuple is a list. A section that one side lacks is not yet decided.
     now, before = json.loads(json.dumps(identity)), record["identity"]
     if not found:
-        before.pop(NETWORK_CODE, None)  # Mending a class that failed trains all its jobs anew.
+        # Mending a class that failed runs all its jobs anew.
+        before = {key: value for key, value in before.items() if key not in OWN_CODE.values()}
     differences = [
         difference
         for section in now

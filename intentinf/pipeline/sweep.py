@@ -14,9 +14,10 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from intentinf.environment import PATH_KEYS
 from intentinf.errors import InputError
-from intentinf.locations import PATH_KEYS
-from intentinf.pipeline.schema import Settings, parse
+from intentinf.pipeline.overrides import sweep_intention_last
+from intentinf.pipeline.settings import Settings, parse
 
 LONGEST_NAME = 100
 SWEEP_DIR = "${expanduser:${output_dir}}/work/hydra"
@@ -75,17 +76,11 @@ class Sweep:
         return self.intentions or [settings.intention]
 
     def arrange_jobs(self, most_intentions: int) -> int:
-        """Spell out `each`, and finish one variant before the next. Returns the jobs of each.
-
-        The sweeper reads the overrides after the callback, and varies the last one fastest.
-        """
-        overrides, first = self.config.hydra.overrides, next(iter(self.variants.values()))[1]
-        others = [line for line in _raw(overrides.task) if not line.startswith("intention=")]
-        if self.multirun and self.selectors(first) == ["each"]:
-            overrides.task = [*others, f"intention=range(0,{most_intentions})"]
-            return most_intentions
-        overrides.task = others + [line for line in _raw(overrides.task) if line not in others]
-        return len(self.selectors(first))
+        """Returns how many jobs a variant has."""
+        selectors = self.selectors(next(iter(self.variants.values()))[1])
+        each = most_intentions if self.multirun and selectors == ["each"] else None
+        sweep_intention_last(self.config.hydra.overrides, each)
+        return each or len(selectors)
 
     def _common(self, key: str) -> str:
         values = {getattr(settings, key) for _, settings in self.variants.values()}

@@ -5,7 +5,7 @@ import sys
 from omegaconf import DictConfig
 
 from intentinf.pipeline import console
-from intentinf.pipeline.schema import LEARNING_TASKS, Settings, parse
+from intentinf.pipeline.settings import LEARNING_TASKS, Settings, parse
 
 
 def run_job(config: DictConfig) -> float | None:
@@ -22,13 +22,13 @@ def run_job(config: DictConfig) -> float | None:
 
 
 def _describe(settings: Settings) -> None:
-    from intentinf.data.description import describe_dataset
+    from intentinf.reporting.description import describe_dataset
 
     print(describe_dataset(settings.dataset))
 
 
 def _track(settings: Settings) -> None:
-    from intentinf.pipeline.saved_model import load_model
+    from intentinf.pipeline.variant import load_model
     from intentinf.recognition.serving import serve
 
     model, inference = load_model(settings), settings.inference

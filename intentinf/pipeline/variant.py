@@ -5,22 +5,24 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from intentinf.atomic import file_digest
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence
-from intentinf.bayes.prior import resolve_prior
+from intentinf.bayes.probability import resolve_prior
+from intentinf.bayes.sampler import Sampler
+from intentinf.bayes.sampling import sampler_of
 from intentinf.data.config import EventsConfig
-from intentinf.data.corpus import Corpus
-from intentinf.data.loading import load_corpus
+from intentinf.data.loading import load_sequences
 from intentinf.data.schema import Schema
-from intentinf.data.storage import corpus_digest
+from intentinf.data.sequences import Sequences
+from intentinf.data.sequences_file import sequences_digest
 from intentinf.errors import InputError
-from intentinf.pipeline.files import file_digest, fingerprint
-from intentinf.pipeline.intentions import select_all
 from intentinf.pipeline.result_folder import EVIDENCE, MODEL, read_record
-from intentinf.pipeline.schema import Settings
-from intentinf.pipeline.workspace import dataset_key
+from intentinf.pipeline.settings import OWN_CODE, Settings, code_digest, fingerprint, select_all
+from intentinf.pipeline.work import dataset_key
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
@@ -34,10 +36,11 @@ class Variant:
     settings: Settings
     intentions: tuple[str, ...]
     identity: dict[str, Any]  # what must match for a folder's work to be reused
-    corpus: Corpus | None = None
+    sequences: Sequences | None = None
     digest: str = ""
     model: "Model | None" = None  # task=predict's
     evidence: Evidence | None = None  # task=infer's
+    sampler: Sampler | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -49,7 +52,7 @@ class Variant:
 class Inputs:
     """Reads each data set once, however many variants use it."""
 
-    corpora: dict[str, tuple[Corpus, str]] = field(default_factory=dict)
+    data_sets: dict[str, tuple[Sequences, str]] = field(default_factory=dict)
 
     def prepare(self, name: str, settings: Settings, selectors: list[Any]) -> Variant:
         identity = {
@@ -61,43 +64,46 @@ class Inputs:
             identity["sampler"]["stan_file"] = file_digest(Path(stan_file).expanduser())[:12]
         variant = Variant(name, settings, (), identity)
         if settings.task == "infer":
-            sequences = _take_evidence(variant)
+            table = _take_evidence(variant)
         elif settings.task == "predict":
-            sequences = self._take_model(variant)
+            table = self._take_model(variant)
         else:
-            sequences = self._take_corpus(variant, selectors)
+            table = self._take_sequences(variant, selectors)
 
         if len(variant.intentions) > 1:
             identity["intentions"] = variant.intentions
             resolve_prior(settings.inference.prior, variant.intentions)
+            variant.sampler = sampler_of(settings.live_sampler)
+            if target := identity["sampler"].get("_target_"):
+                identity["sampler"]["the code"] = code_digest(target)
         if settings.report.group_by:
             from intentinf.evaluation.metrics import check_group_by
 
-            check_group_by(settings.report.group_by, sequences)
+            check_group_by(settings.report.group_by, table)
         return variant
 
-    def _take_corpus(self, variant: Variant, selectors: list[Any]) -> pd.DataFrame:
+    def _take_sequences(self, variant: Variant, selectors: list[Any]) -> pd.DataFrame:
         settings = variant.settings
         dataset = settings.dataset
         if settings.task == "cross_validate" and isinstance(dataset, EventsConfig):
             dataset = replace(dataset, test_fraction=0)  # Its folds are its test sets.
-        corpus = self._read(variant, dataset)
+        sequences = self._read(variant, dataset)
         if settings.task == "cross_validate":
             from intentinf.evaluation.cross_validation import user_folds
 
-            user_folds(corpus, settings.user_folds, settings.seed)
-        variant.intentions = select_all(selectors, corpus.intentions)
-        if settings.recipe.shared and variant.intentions != corpus.intentions:
+            user_folds(sequences, settings.user_folds, settings.seed)
+        variant.intentions = select_all(selectors, sequences.intentions)
+        if settings.recipe.shared and variant.intentions != sequences.intentions:
             raise InputError("model=shared is one network for all intentions; use intention=all.")
-        if settings.has_own_network:
-            settings.recipe.check_network()
+        trainer, has_own = settings.trainer, any(map(settings.own_classes, OWN_CODE))
+        if has_own or trainer.arguments or trainer.callbacks or settings.calibration.without:
+            from intentinf.training.fitting import check_recipe  # which takes seconds to import
+
+            check_recipe(settings.live_recipe)
         variant.identity |= settings.learning
-        return corpus.sequences
+        return sequences.table
 
     def _take_model(self, variant: Variant) -> pd.DataFrame:
-        from intentinf.pipeline.saved_model import load_model
-        from intentinf.recognition.mismatch import mismatches
-
         settings = variant.settings
         variant.model = model = load_model(settings)
         variant.intentions = tuple(model.intentions)
@@ -105,29 +111,40 @@ class Inputs:
         variant.identity["the model"] = [file_digest(path) for path in files if path.is_file()]
         dataset = settings.dataset
         if hasattr(dataset, "case_sensitive"):
-            dataset = replace(dataset, case_sensitive=model.case_sensitive)
-        corpus = self._read(variant, dataset, model.schema)
-        variant.notes = mismatches(model.parts, corpus)
-        return corpus.sequences
+            dataset = replace(dataset, case_sensitive=model.vocabulary.case_sensitive)
+        sequences = self._read(variant, dataset, model.schema)
+        variant.notes = model.mismatches(sequences)
+        return sequences.table
 
-    def _read(self, variant: Variant, dataset: Any, saved: Schema | None = None) -> Corpus:
+    def _read(self, variant: Variant, dataset: Any, saved: Schema | None = None) -> Sequences:
         """For training, unless there is the schema of a model to read it by."""
         key = dataset_key(variant.settings)
         if saved is not None:
             key = fingerprint(asdict(dataset), asdict(saved))
-        if key not in self.corpora:
-            corpus = load_corpus(dataset, for_training=saved is None, saved=saved)
-            self.corpora[key] = corpus, corpus_digest(corpus)
+        if key not in self.data_sets:
+            sequences = load_sequences(dataset, for_training=saved is None, saved=saved)
+            self.data_sets[key] = sequences, sequences_digest(sequences)
             logger.info(
                 "%s%s: %s sequences, %s actions.",
-                *(corpus.name, " (simulated)" * corpus.simulated),
-                *(f"{len(corpus):,}", f"{len(corpus.actions.values):,}"),
+                *(sequences.name, " (simulated)" * sequences.simulated),
+                *(f"{len(sequences):,}", f"{len(sequences.actions.values):,}"),
             )
-            for note in filter(None, [str(corpus.schema), *corpus.notes]):
+            for note in filter(None, [str(sequences.schema), *sequences.notes]):
                 logger.info("%s", note)
-        corpus, variant.digest = self.corpora[key]
-        variant.corpus, variant.identity["the data"] = corpus, variant.digest
-        return corpus
+        sequences, variant.digest = self.data_sets[key]
+        variant.sequences, variant.identity["the data"] = sequences, variant.digest
+        return sequences
+
+
+def load_model(settings: Settings) -> "Model":
+    """A class of the user's own is imported only because the config names it, never the folder."""
+    from intentinf.networks.building import find_class
+    from intentinf.recognition.model import load
+
+    networks, sources = (
+        [find_class(each, object) for each in settings.own_classes(group)] for group in OWN_CODE
+    )
+    return load(Path(str(settings.model_dir)).expanduser(), next(iter(networks), None), sources)
 
 
 def _take_evidence(variant: Variant) -> pd.DataFrame:
@@ -145,10 +162,11 @@ def _take_evidence(variant: Variant) -> pd.DataFrame:
         raise InputError(f"There is no {path}; set from_dir to a result folder or an .npz file.")
     evidence = load_evidence(path)
     if evidence.prior is None and model is not None and model.is_dir():
-        from intentinf.recognition.storage import read_prior
+        from intentinf.recognition.storage import opened
 
-        evidence = replace(evidence, prior=read_prior(model))  # Format 1 left it to the model.
+        with opened(model) as (card, _):  # Format 1 left the prior to the model.
+            evidence = replace(evidence, prior=np.array(card["prior"]))
     variant.evidence = evidence
     variant.intentions = evidence.intentions
     variant.identity["the evidence"] = file_digest(path)
-    return evidence.sequences
+    return evidence.table

@@ -1,103 +1,93 @@
-"""Turns evidence into likelihoods that are as sure as they should be.
+"""All that held-out evidence teaches: how to pool it, the prior, and when to decide.
 
-The plain product treats every step as fresh and every model as right. After k steps, here:
-
-    sum_i = Σ_step Σ_source exp(a_source + b_source·log(1 + repeats) + d_action)·e
-    tempered = log_softmax(sum · k^t · min(1, reach / k))
-    tailed = −log(1 − s·tempered) / s                  (a heavy tail; the identity as s → 0)
-    conflict = min_i Σ_step max(0, max_j u_j − u_i − margin), for the unigrams' evidence u
-    likelihood = (1 − floor)·softmax(tailed / (1 + conflict)^g) + floor / N
+pooling.py has the formula.
 """
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
-from torch import Tensor
+import pandas as pd
+from torch.nn.functional import pad
 
-from intentinf.data.ragged import Ragged
-from intentinf.data.vocabulary import UNSEEN
-from intentinf.recognition.config import SOURCES
-from intentinf.recognition.counts import repeats
-from intentinf.recognition.reading import NETWORK, Reading
+from intentinf.bayes.config import LEARNED
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.posteriors import Posteriors
+from intentinf.bayes.probability import Prior, resolve_prior
+from intentinf.data.labels import listed
+from intentinf.errors import InputError
+from intentinf.recognition.config import TrackerConfig
+from intentinf.recognition.decisions import (
+    Decisions,
+    HeldOut,
+    Threshold,
+    find_threshold,
+    first_decisions,
+    sureness,
+)
+from intentinf.recognition.pooling import Pooling, Tally
 
-OFF = -60.0  # the logarithm of a weight that is switched off
-WITNESS = SOURCES.index("unigram")  # says whether an intention does a thing at all
-MARGIN = 2.5  # an action that is twelve times likelier under another intention contradicts one
-
-
-class Steps(NamedTuple):
-    """What the calibration needs to know of each step."""
-
-    evidence: Tensor
-    actions: Tensor
-    repeats: Tensor  # how often the action came before
-    seen: Tensor  # known actions so far, this one included
-    first: Tensor  # the first step of its sequence
-
-    @classmethod
-    def of(cls, reading: Reading) -> Self:
-        tokens = reading.tokens
-        seen = tokens.like((tokens.values != UNSEEN).astype(np.int64)).cumsum().values
-        # Centred evidence gives the same likelihoods, from running sums that stay small.
-        evidence = reading.evidence - reading.evidence.mean(axis=-1, keepdims=True)
-        columns = (evidence, tokens.values, repeats(tokens), seen, tokens.offsets[tokens.owners])
-        return cls(*map(torch.as_tensor, columns))
+_THRESHOLDS_KEPT = 64
 
 
-class Calibration(NamedTuple):
-    by_source: Tensor  # (a, b) × SOURCES
-    by_action: Tensor  # d
-    temperature: Tensor  # t
-    tail: Tensor  # log s
-    horizon: Tensor  # the longest sequence fitted on; counts beyond it change no weight
-    reach: Tensor  # held-out data has shown no sum of more steps, so a longer one is scaled to it
-    softening: Tensor  # log g
-    floor: Tensor  # for goals that are mixed and have not shown it yet
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    intentions: tuple[str, ...]
+    pooling: Pooling
+    held_out: HeldOut | None
+    prior: np.ndarray  # learnt from the labels
+    needs_actions: bool = True
+    # A server asks for the same threshold in every session.
+    _thresholds: dict[tuple[float, ...], Threshold] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def plain(cls, n_actions: int) -> Self:
-        """The product of the networks' evidence, as it is."""
-        by_source = np.zeros((2, len(SOURCES)))
-        by_source[0] = np.where(np.arange(len(SOURCES)) == NETWORK, 0, OFF)
-        values = (by_source, np.zeros(n_actions), 0, OFF, 1, np.inf, OFF, 0)
-        return cls(*(torch.tensor(value, dtype=torch.float64) for value in values))
+    @property
+    def validation_score(self) -> float | None:
+        """The log loss of the probability on the held-out sequences, if there are any."""
+        return self.held_out.log_loss(self.prior) if self.held_out else None
 
-    def log_likelihood(self, reading: Reading) -> Ragged:
-        """Steps × intentions: the log likelihood of each sequence up to that step."""
-        return reading.tokens.like(self.of_steps(Steps.of(reading)).numpy())
+    def pool(self, evidence: Evidence) -> Evidence:
+        """The evidence with a pooled source, from which its probability then comes."""
+        if evidence.intentions != self.intentions:
+            raise InputError(f"The calibration is for the intentions {listed(self.intentions)}.")
+        if len(evidence.sources) != self.pooling.by_source.shape[1]:
+            raise InputError("This evidence is calibrated already, or comes from other sources.")
+        if self.needs_actions and evidence.actions is None:
+            raise InputError("The calibration was fitted with `actions`; give them here too.")
+        tally = Tally.of(evidence if self.needs_actions else replace(evidence, actions=None))
+        # A user's new evidence may have actions that the held-out evidence lacked.
+        lacking = max(0, int(tally.actions.max()) + 1 - len(self.pooling.by_action))
+        pooling = self.pooling._replace(by_action=pad(self.pooling.by_action, (0, lacking)))
+        log_likelihood = evidence.steps.like(pooling.log_likelihood(tally).numpy())
+        return replace(evidence.pooled_to(log_likelihood), prior=self.prior)
 
-    def of_steps(self, steps: Steps) -> Tensor:
-        weighed = self.weigh(steps.evidence, steps.actions, steps.repeats)
+    def threshold(
+        self, error_rate: float = TrackerConfig.error_rate, prior: Prior = LEARNED
+    ) -> Threshold:
+        """The probability from which at most this part of first decisions is wrong."""
+        TrackerConfig(error_rate)
+        weights = resolve_prior(prior, self.intentions, self.prior)
+        key = (error_rate, *weights)
+        if (found := self._thresholds.get(key)) is None:
+            if len(self._thresholds) >= _THRESHOLDS_KEPT:
+                self._thresholds.clear()
+            found = self._thresholds[key] = find_threshold(self.held_out, weights, error_rate)
+        return found
 
-        def so_far(values: Tensor) -> Tensor:
-            running = values.cumsum(0)
-            return running - (running - values)[steps.first]
+    def first_decisions(
+        self, evidence: Evidence, prior: np.ndarray, error_rate: float
+    ) -> Decisions:
+        sure = evidence.steps.like(sureness(evidence.probability(prior).values, prior))
+        return first_decisions(sure, self.threshold(error_rate, prior).probability or np.inf)
 
-        return self.conclude(so_far(weighed), so_far(against(steps.evidence)), steps.seen)
-
-    def weigh(self, evidence: Tensor, actions: Tensor, repeats: Tensor) -> Tensor:
-        """Steps × intentions: what each step adds to the sums."""
-        base, by_repetition = self.by_source
-        log_weights = base + by_repetition * self._log(repeats + 1) + self.by_action[actions, None]
-        return (log_weights.exp()[:, :, None] * evidence).sum(1)
-
-    def conclude(self, sums: Tensor, contradictions: Tensor, seen: Tensor) -> Tensor:
-        scale = (self.temperature * self._log(seen)).exp() * (self.reach.detach() / seen).clamp(
-            max=1
-        )[:, None]
-        tempered, tail = (sums * scale).log_softmax(-1), self.tail.exp()
-        tailed = -torch.log1p(-tail * tempered) / tail
-        conflict = contradictions.amin(-1, keepdim=True)
-        softened = (tailed / (1 + conflict) ** self.softening.exp()).log_softmax(-1)
-        floor = self.floor.detach()
-        return torch.logaddexp(softened + (1 - floor).log(), (floor / sums.shape[-1]).log())
-
-    def _log(self, counts: Tensor) -> Tensor:
-        return counts.clamp(min=1).minimum(self.horizon).log()[:, None]
-
-
-def against(evidence: Tensor) -> Tensor:
-    """Steps × intentions: how far each step contradicts each intention."""
-    witness = evidence[:, WITNESS]
-    return (witness.amax(-1, keepdim=True) - witness - MARGIN).clamp(min=0)
+    def decide(
+        self, posteriors: Posteriors, error_rate: float = TrackerConfig.error_rate
+    ) -> pd.DataFrame:
+        """A row for each sequence that is decided: `sequence_id`, `decision` and `n_observed`."""
+        evidence = posteriors.evidence
+        decided, n_observed, chosen = self.first_decisions(evidence, posteriors.prior, error_rate)
+        return pd.DataFrame(
+            {
+                "sequence_id": evidence.table["sequence_id"].to_numpy()[decided],
+                "decision": np.array(self.intentions, dtype=object)[chosen],
+                "n_observed": n_observed,
+            }
+        )

@@ -1,23 +1,25 @@
 """How evidence becomes a probability, and how a stream is followed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 
-SOURCES = ("network", "unigram", "bigram")
-INGREDIENTS = (*SOURCES, "repetition", "action", "length", "tail", "conflict")
+SOURCES = {"counts": defaults_of("sources/counts")["counts"]["_target_"]}  # the built-in ones
+INGREDIENTS = ("repetition", "action", "length", "tail", "conflict")
 
 
 @dataclass
 class CalibrationConfig:
     enabled: bool = True  # off: `probability` is the plain product of the evidence
-    without: list[str] = field(default_factory=list)  # INGREDIENTS to leave out, for ablations
+    without: list[str] = field(default_factory=list)  # sources and INGREDIENTS, for ablations
 
-    def __post_init__(self) -> None:
-        if not set(self.without) <= set(INGREDIENTS) or set(SOURCES) <= set(self.without):
+    def check(self, sources: Sequence[str]) -> None:
+        if not set(self.without) <= {*sources, *INGREDIENTS} or set(sources) <= set(self.without):
             raise InputError(
                 f"calibration.without is {self.without}; it may name {', '.join(INGREDIENTS)}, "
-                "and must leave one of the first three."
+                f"and all but one of {', '.join(sources)}."
             )
 
 

@@ -2,60 +2,79 @@
 
 import logging
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from intentinf.bayes.config import InferenceConfig, check_alpha
+from intentinf.bayes.config import InferenceConfig, SamplerChoice, check_alpha
 from intentinf.bayes.evidence import Evidence
-from intentinf.bayes.prior import Prior, resolve_prior
+from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.data.copies import fingerprints
-from intentinf.data.corpus import TRAIN, Corpus
-from intentinf.data.labels import caseless
+from intentinf.data.labels import caseless, listed
 from intentinf.data.limits import check_logits
-from intentinf.data.sources import Events, read_events
-from intentinf.recognition.config import TrackerConfig
-from intentinf.recognition.decisions import Threshold, find_threshold
-from intentinf.recognition.mismatch import mismatches
-from intentinf.recognition.parts import Parts
-from intentinf.recognition.reading import NETWORK, Reading
-from intentinf.recognition.storage import read_parts, write_parts
+from intentinf.data.loading import Events, read_events
+from intentinf.data.ragged import Ragged
+from intentinf.data.schema import Schema
+from intentinf.data.sequences import TRAIN, Sequences, Vocabulary
+from intentinf.errors import InputError
+from intentinf.networks.building import build, class_name, find_class, options_of
+from intentinf.networks.config import NETWORKS
+from intentinf.networks.interface import Network
+from intentinf.recognition import storage
+from intentinf.recognition.calibration import Calibration
+from intentinf.recognition.config import SOURCES, TrackerConfig
+from intentinf.recognition.decisions import HeldOut
+from intentinf.recognition.pooling import Pooling
+from intentinf.recognition.sources import Description, Networks, Source, Sources
+from intentinf.recognition.step import Step
 from intentinf.recognition.tracker import Tracker
 
 _CELLS_PER_CHUNK = 1_000_000  # steps × intentions
+_BUILT_IN = {name: config._target_ for name, config in NETWORKS.items()} | SOURCES
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    def __init__(self, parts: Parts) -> None:
-        self.parts = parts
-        self.intentions = parts.intentions
-        self.actions = parts.vocabulary.names
-        self.prior = dict(zip(parts.intentions, parts.prior.tolist(), strict=True))
-        self.schema = parts.schema
-        self.case_sensitive = parts.vocabulary.case_sensitive
-        # A server asks for the same threshold in every session.
-        self._threshold = lru_cache(64)(self._find_threshold)
-
-    def __reduce__(self) -> tuple[type, tuple[Parts]]:
-        # For copies and worker processes, which the cache above cannot follow.
-        return Model, (self.parts,)
+    schema: Schema
+    vocabulary: Vocabulary
+    network: Description
+    sources: Sources
+    calibration: Calibration
+    trained_on: np.ndarray  # the training sequences' fingerprints; format 1 kept none
+    simulated: bool  # whether it learnt from simulated data
 
     def __repr__(self) -> str:
         return f"Model(intentions={self.intentions}, {len(self.actions)} actions)"
 
     @property
+    def intentions(self) -> tuple[str, ...]:
+        return self.calibration.intentions
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return self.vocabulary.names
+
+    @property
+    def prior(self) -> dict[str, float]:
+        """The one learnt from the training labels."""
+        return dict(zip(self.intentions, self.calibration.prior.tolist(), strict=True))
+
+    @property
     def validation_score(self) -> float | None:
         """The log loss of `probability` on held-out training sequences, if any were held out."""
-        return self.parts.held_out.log_loss(self.parts.prior) if self.parts.held_out else None
+        return self.calibration.validation_score
 
-    def save(self, path: str | PathLike[str]) -> None:
-        write_parts(self.parts, Path(path).expanduser())
+    @cached_property
+    def step(self) -> Step:
+        return Step(self.sources, self.calibration.pooling)
 
     def predict(
         self,
@@ -64,18 +83,19 @@ class Model:
         prior: Prior = InferenceConfig.prior,
         fractions: Sequence[float] = (1.0,),
         alpha: float = InferenceConfig.alpha,
-        sampler: str = "filter",
+        sampler: SamplerChoice = "filter",
         seed: int = 0,
         **reading: Any,
     ) -> pd.DataFrame:
         """The rows of `posteriors.csv` for a log; `reading` takes the keys of `dataset=events`."""
         from intentinf.bayes.inference import infer
 
-        reading = {"case_sensitive": self.case_sensitive, **reading}
-        corpus = read_events(events, reading, for_training=False, saved=self.schema)
-        for note in mismatches(self.parts, corpus):
-            log.warning("%s", note)
-        return infer(self.evidence(corpus), fractions, alpha, sampler, seed, prior=prior).to_frame()
+        reading = {"case_sensitive": self.vocabulary.case_sensitive, **reading}
+        sequences = read_events(events, reading, for_training=False, saved=self.schema)
+        for note in self.mismatches(sequences):
+            logger.warning("%s", note)
+        evidence = self.evidence(sequences)
+        return infer(evidence, fractions, alpha, sampler, seed, prior=prior).to_frame()
 
     def track(
         self,
@@ -89,46 +109,137 @@ class Model:
         """A tracker for one person. `TrackerConfig` explains the options."""
         config = TrackerConfig(error_rate, switch_rate, share_window)
         check_alpha(alpha)
-        weights = resolve_prior(prior, self.intentions, self.parts.prior)
-        return Tracker(self.parts, weights, alpha, self.threshold(weights, error_rate), config)
+        weights = resolve_prior(prior, self.intentions, self.calibration.prior)
+        return Tracker(self.step, self.calibration, self.vocabulary, weights, alpha, config)
 
-    def threshold(self, prior: np.ndarray, error_rate: float) -> Threshold:
-        return self._threshold(tuple(prior), error_rate)
-
-    def evidence(self, corpus: Corpus) -> Evidence:
-        """The networks' evidence and the calibrated likelihoods, for every sequence."""
-        parts, tokens = self.parts, self.parts.vocabulary.encode(corpus)
-        check_logits(tokens.lengths.max(initial=0), len(self.actions))
-        log_p, calibrated = np.empty((2, len(tokens.values), len(self.intentions)))
-        chunks = tokens.offsets[:-1] * len(self.intentions) // _CELLS_PER_CHUNK
-        for chunk in np.unique(chunks):
-            steps = tokens.steps_of(chunks == chunk)
-            reading = Reading.of(tokens.take(chunks == chunk), parts.ensemble, parts.counts)
-            log_p[steps] = reading.evidence[:, NETWORK]
-            calibrated[steps] = parts.calibration.log_likelihood(reading).values
-
+    def evidence(self, sequences: Sequences) -> Evidence:
+        """The networks' evidence and the pooled one, for every sequence."""
+        check_logits(sequences.lengths.max(initial=0), len(self.actions))
         spellings = {caseless(name): name for name in self.intentions}
-        sequences = corpus.sequences.rename(columns={"intention": "true_intention"})
-        truth = sequences["true_intention"].map(lambda name: spellings.get(caseless(name), name))
-        trained_on = np.isin(fingerprints(corpus), parts.trained_on)
-        split = sequences["split"].mask(trained_on & ~corpus.is_training, TRAIN)
-        return Evidence(
-            log_p=tokens.like(log_p),
-            intentions=self.intentions,
-            sequences=sequences.assign(true_intention=truth, split=split),
-            calibrated=tokens.like(calibrated),
-            actions=corpus.actions,
-            action_names=corpus.action_names,
-            simulated=corpus.simulated or parts.simulated,
-            virtual_users=corpus.virtual_users,
-            prior=parts.prior,
+        truth = sequences.table["intention"].map(lambda name: spellings.get(caseless(name), name))
+        trained_on = np.isin(fingerprints(sequences), self.trained_on)
+        split = sequences.table["split"].mask(trained_on & ~sequences.is_training, TRAIN)
+        encoded = self.vocabulary.encode(sequences.assign(intention=truth, split=split))
+        encoded = replace(encoded, intentions=self.intentions)
+        chunks = encoded.actions.offsets[:-1] * len(self.intentions) // _CELLS_PER_CHUNK
+        read = (self.sources.read(encoded.take(chunks == chunk)) for chunk in np.unique(chunks))
+        return replace(
+            Evidence.join(list(map(self.calibration.pool, read))),
+            actions=sequences.actions,
+            action_names=sequences.action_names,
+            simulated=sequences.simulated or self.simulated,
+            virtual_users=sequences.virtual_users,
             trained_on=trained_on,
         )
 
-    def _find_threshold(self, prior: tuple[float, ...], error_rate: float) -> Threshold:
-        return find_threshold(self.parts.held_out, np.array(prior), error_rate)
+    def mismatches(self, sequences: Sequences) -> list[str]:
+        """What a log has that the model does not know. One that shares nothing is refused."""
+        is_known = self.sources.is_known.numpy()[self.vocabulary.encode(sequences).actions.values]
+        unseen = sequences.steps["action"][~is_known].value_counts()
+        names = unseen.index[unseen > 0].tolist()
+        if not is_known.any():
+            raise InputError(
+                f"The model knows none of the actions in {sequences.name}: it has "
+                f"{listed(names[:3])}, and the model {listed(self.actions[:3])}. Choose the log "
+                "and its action_column as for training."
+            )
+        notes = []
+        if names:
+            notes.append(
+                f"{unseen.sum():,} of {len(is_known):,} actions were never seen in training, and "
+                f"favour no intention: {listed(names)}."
+            )
+        known = set(map(caseless, self.intentions))
+        if others := [name for name in sequences.intentions if caseless(name) not in known]:
+            notes.append(f"The model has no intention {listed(others)}, so those are not scored.")
+        return notes
+
+    def save(self, path: str | PathLike[str]) -> None:
+        jobs, held_out = self.sources.networks.jobs, self.calibration.held_out
+        card = {
+            "intentions": self.intentions,
+            "actions": self.actions,
+            "case_sensitive": self.vocabulary.case_sensitive,
+            "simulated": self.simulated,
+            "prior": self.calibration.prior.tolist(),
+            "schema": asdict(self.schema),
+            "network": _stored(self.network, Network) | {"jobs": len(jobs), "folds": len(jobs[0])},
+            "sources": [_stored(each, Source) for each in self.sources.descriptions],
+        }
+        arrays: storage.Arrays = {
+            "sources": self.sources.state_dict(),
+            "calibration": self.calibration.pooling._asdict(),
+            "training": {"fingerprints": self.trained_on},
+        }
+        if held_out:
+            arrays["held_out"] = {
+                "log_likelihood": held_out.log_likelihood.values,
+                "misfit": held_out.misfit.values,
+                "offsets": held_out.misfit.offsets,
+                "labels": held_out.labels,
+                "people": held_out.people,
+            }
+        storage.write(Path(path).expanduser(), card, arrays)
 
 
-def load(path: str | PathLike[str], network_class: type | None = None) -> Model:
-    """Open a saved model. One trained with your own network needs that class."""
-    return Model(read_parts(Path(path).expanduser(), network_class))
+def load(
+    path: str | PathLike[str],
+    network_class: type | None = None,
+    source_classes: Sequence[type] = (),
+) -> Model:
+    """Open a saved model. One trained with your own network or sources needs those classes."""
+    with storage.opened(Path(path).expanduser()) as (card, arrays):
+        intentions, stored = tuple(card["intentions"]), card["network"]
+        network = _description(stored, network_class, "network_class=...", "model")
+        by_name = {each.__qualname__.rpartition(".")[2]: each for each in source_classes}
+        others = [
+            _description(
+                each,
+                by_name.get(each.get("class", "").rpartition(".")[2]),
+                "source_classes=[...]",
+                "sources",
+            )
+            for each in card["sources"]
+        ]
+        sizes = len(card["actions"]), len(intentions)
+        with torch.random.fork_rng(devices=[]):
+            jobs = [
+                [build(network, Network, *sizes) for _ in range(stored["folds"])]
+                for _ in range(stored["jobs"])
+            ]
+        sources = Sources(Networks(*sizes, jobs), others).eval().requires_grad_(False)
+        sources.load_state_dict(arrays["sources"])
+
+        held_out = None
+        if held := {name: value.numpy() for name, value in arrays.get("held_out", {}).items()}:
+            misfit = Ragged(held["misfit"], held["offsets"])
+            log_likelihood = misfit.like(held["log_likelihood"])
+            held_out = HeldOut(log_likelihood, misfit, held["labels"], held["people"])
+        pooling = Pooling(**arrays["calibration"])
+        return Model(
+            Schema.from_json(card["schema"]),
+            Vocabulary(tuple(card["actions"]), card["case_sensitive"]),
+            network,
+            sources,
+            Calibration(intentions, pooling, held_out, np.array(card["prior"])),
+            arrays["training"]["fingerprints"].numpy(),
+            card["simulated"],
+        )
+
+
+def _stored(description: Description, base: type) -> dict[str, Any]:
+    """A built-in class is stored by its short name, so that it may move."""
+    own = class_name(find_class(description["_target_"], base))
+    names = [name for name, target in _BUILT_IN.items() if target == own]
+    return ({"name": names[0]} if names else {"class": own}) | {"options": options_of(description)}
+
+
+def _description(stored: Any, given: type | None, argument: str, group: str) -> Description:
+    if "class" in stored and given is None:
+        raise InputError(
+            f"This model needs the class {stored['class']}, and loading imports nothing unasked: "
+            f"pass it as load(path, {argument}), or choose its YAML file with {group}=."
+        )
+    return stored["options"] | {
+        "_target_": given if "class" in stored else _BUILT_IN[stored["name"]]
+    }

@@ -25,14 +25,14 @@ _TERMINAL_SCORES = ("validation_score", "accuracy", "log_loss")
 
 
 @dataclass(frozen=True)
-class Variant:
+class Entry:
     name: str
     overrides: Mapping[str, str]  # the swept keys' values
     metrics: Mapping[str, Any]
     folder: Path
 
 
-def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
+def write_comparison(variants: Sequence[Entry], folder: Path) -> None:
     table = rank(variants)
     write_csv(table, folder / "comparison.csv")
     rows = table.to_dict("records")
@@ -67,7 +67,7 @@ def write_comparison(variants: Sequence[Variant], folder: Path) -> None:
     )
 
 
-def rank(variants: Sequence[Variant]) -> pd.DataFrame:
+def rank(variants: Sequence[Entry]) -> pd.DataFrame:
     """A row for each variant. Scores on different data say nothing of each other, so each value
     of the `dataset` keys has its own ranking."""
     rows = []
@@ -86,8 +86,8 @@ def rank(variants: Sequence[Variant]) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def _fold(variants: Sequence[Variant]) -> dict[str, list[Variant]]:
-    folded: dict[str, list[Variant]] = {}
+def _fold(variants: Sequence[Entry]) -> dict[str, list[Entry]]:
+    folded: dict[str, list[Entry]] = {}
     for variant in variants:
         others = {key: value for key, value in variant.overrides.items() if key != "seed"}
         folded.setdefault(_label(others) or "all seeds", []).append(variant)
@@ -113,7 +113,7 @@ def _with_spread(row: Mapping[Any, Any], score: str) -> str:
     return " ± ".join(format(n, SCORES[score][1]) for n in numbers if pd.notna(n)) or "–"
 
 
-def _figure(variants: Sequence[Variant], ranked: list[str]) -> bytes | None:
+def _figure(variants: Sequence[Entry], ranked: list[str]) -> bytes | None:
     folded, curves = _fold(variants), {}
     for name in ranked:
         if rows := [row for one in folded[name] for row in one.metrics.get("by_fraction", [])]:

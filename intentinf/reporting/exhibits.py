@@ -11,14 +11,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from intentinf.atomic import atomic
-from intentinf.data.description import split_counts, telling_actions
 from intentinf.reporting import (
-    action_figures,
     diagnostic_figures,
     score_figures,
     share_figures,
     style,
 )
+from intentinf.reporting.description import split_counts, telling_actions
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import SplitShares
 from intentinf.reporting.spreadsheet import write_csv
@@ -82,7 +81,7 @@ def with_ids_of(results: Results, exhibits: Exhibits) -> Exhibits:
 
 
 def _labels(results: Results) -> list[str]:
-    shown = results.evidence.sequences[["sequence_id", "user", "split"]]
+    shown = results.evidence.table[["sequence_id", "user", "split"]]
     return [*results.evidence.intentions, *shown.to_numpy().ravel()]
 
 
@@ -96,7 +95,7 @@ def _by_suffix(splits: list[SplitShares]) -> dict[str, SplitShares]:
 
 
 def _tables(results: Results, splits: dict[str, SplitShares]) -> Iterator[Table]:
-    metrics, corpus = results.metrics, results.corpus
+    metrics, sequences = results.metrics, results.sequences
     if metrics["n_scored"]:
         yield Table("scores_by_fraction", pd.DataFrame(metrics["by_fraction"]))
         names = metrics["intentions"]
@@ -106,9 +105,9 @@ def _tables(results: Results, splits: dict[str, SplitShares]) -> Iterator[Table]
     yield from _tables_with_ids(splits)
     for suffix, shares in splits.items():
         yield Table(f"shares_by_fraction_{suffix}", shares.by_fraction())
-    if corpus is not None and corpus.is_training.any():
-        yield Table("split_counts", split_counts(corpus))
-        yield Table("telling_actions", telling_actions(corpus), names_actions=True)
+    if sequences is not None and sequences.is_training.any():
+        yield Table("split_counts", split_counts(sequences))
+        yield Table("telling_actions", telling_actions(sequences), names_actions=True)
 
 
 def _tables_with_ids(splits: dict[str, SplitShares]) -> Iterator[Table]:
@@ -127,7 +126,7 @@ def _drawings(
         yield share_figures.shares_by_fraction(shares, suffix)
     yield from _drawings_with_ids(results, splits)
     if telling is not None:
-        yield action_figures.telling_actions(telling)
+        yield diagnostic_figures.telling_actions(telling)
     yield diagnostic_figures.convergence(results.posteriors)
     yield diagnostic_figures.training_curves(results.curves)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.bayes.probability import surprise
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 from intentinf.evaluation.scores import credit, leaders
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
@@ -33,7 +33,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
     doubt = np.bincount(beliefs.owners, surprise(beliefs.values, focus[beliefs.owners]))
     order = np.lexsort((-doubt / beliefs.lengths, ~ever_wrong, ~wrong))[:MOST_SEQUENCES]
 
-    habits = _Habits(results.corpus, results) if results.corpus is not None else None
+    habits = _Habits(results.sequences, results) if results.sequences is not None else None
     names: dict[str, int] = {}
     sequences = []
     for index in order:
@@ -46,7 +46,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
         lines = list(dict.fromkeys(pair + contenders.tolist()))[:MOST_LINES]
         weights = _weights(results, index, pair)
         steps = _telling_steps(weights)
-        row = evidence.sequences.iloc[index]
+        row = evidence.table.iloc[index]
         entry = {
             "id": row["sequence_id"],
             "user": row["user"],
@@ -61,7 +61,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
             "permille": np.rint(1000 * belief[np.ix_(steps, lines)].T).astype(int).tolist(),
             "weights": weights[steps].round(2).tolist(),
         }
-        if evidence.actions is not None:
+        if evidence.actions is not None and evidence.action_names:
             actions = evidence.actions[index]
             spelt = (evidence.action_names[action] for action in actions[steps])
             entry["actions"] = [names.setdefault(short(name, 100), len(names)) for name in spelt]
@@ -73,11 +73,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
 
 def _weights(results: Results, index: int, pair: list[int]) -> np.ndarray:
     """How far each step moved the log odds of the pair's first intention against its second."""
-    evidence = results.evidence
-    if evidence.calibrated is None:
-        totals = evidence.log_p[index][:, pair].cumsum(axis=0)
-    else:
-        totals = evidence.calibrated[index][:, pair]
+    totals = results.evidence.moves[index][:, pair].cumsum(axis=0)
     with np.errstate(invalid="ignore"):  # once one of the two is ruled out, nothing moves
         moves = np.diff(totals[:, 0] - totals[:, 1], prepend=0).astype(float)
     return np.nan_to_num(moves).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
@@ -93,12 +89,10 @@ def _telling_steps(weights: np.ndarray) -> np.ndarray:
 class _Habits:
     """What the training sequences of each intention did, in the evidence's own indices."""
 
-    def __init__(self, corpus: Corpus, results: Results) -> None:
+    def __init__(self, sequences: Sequences, results: Results) -> None:
         evidence = results.evidence
-        training = corpus.take(corpus.is_training)
-        labels = pd.Index(evidence.intentions).get_indexer(
-            pd.Index(training.sequences["intention"])
-        )
+        training = sequences.take(sequences.is_training)
+        labels = pd.Index(evidence.intentions).get_indexer(pd.Index(training.table["intention"]))
         known = pd.Index(evidence.action_names).get_indexer(pd.Index(training.action_names))
         actions = training.actions.like(known[training.actions.values])
         self._actions = [actions.take(labels == i) for i in range(len(evidence.intentions))]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from intentinf.reporting.cards import cards, confusions, convergence, unscored
 from intentinf.reporting.exhibits import Exhibits, make_exhibits
 from intentinf.reporting.explorer import explorer_data
-from intentinf.reporting.findings import confusions, convergence, findings, unscored
 from intentinf.reporting.rendering import write_page
 from intentinf.reporting.results import Results
 
@@ -24,7 +24,7 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
         title=_title(results),
         results=results,
         metrics=metrics,
-        findings=findings(results),
+        cards=cards(results),
         unscored=unscored(metrics),
         convergence=convergence(results.posteriors),
         confusions=confusions(metrics) if metrics["n_scored"] else [],
@@ -42,10 +42,12 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
 
 def _title(results: Results) -> str:
     """The data set's name, or the file's where it is the user's own log."""
-    if results.corpus is None:
+    if results.sequences is None:
         return results.name
     path = results.config.get("dataset", {}).get("path")
-    return Path(path).name if path and results.corpus.name == "events" else results.corpus.name
+    return (
+        Path(path).name if path and results.sequences.name == "events" else results.sequences.name
+    )
 
 
 def _flagged(results: Results) -> pd.DataFrame:
@@ -53,7 +55,7 @@ def _flagged(results: Results) -> pd.DataFrame:
     rows, columns = cells = np.nonzero(posteriors.flagged)
     return pd.DataFrame(
         {
-            "sequence_id": results.evidence.sequences["sequence_id"].to_numpy()[rows],
+            "sequence_id": results.evidence.table["sequence_id"].to_numpy()[rows],
             "fraction": np.asarray(posteriors.fractions)[columns],
             "rhat": posteriors.rhat[cells].max(axis=1),
             "ess": np.minimum(posteriors.ess_bulk[cells], posteriors.ess_tail[cells]).min(axis=1),

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intentinf.locations import PATH_KEYS
+from intentinf.environment import PATH_KEYS
 from intentinf.reporting.results import Results
 
 _ID_COLUMNS = ("user", "sequence_id")
 _ID_KEYS = ("dataset.test_users", "dataset.keep")
 
 
-def stand_ins(sequences: pd.DataFrame) -> pd.DataFrame:
+def stand_ins(table: pd.DataFrame) -> pd.DataFrame:
     """The key: a row of `column`, `id` and `stand_in` for each user and each sequence."""
     parts = []
     for column in _ID_COLUMNS:
-        ids = sorted(set(sequences[column]) - {""})
+        ids = sorted(set(table[column]) - {""})
         # Shuffled, since ids are often numbers in order. The same ids get the same stand-ins in
         # every variant, and only someone who has them all can repeat the shuffle.
         seed = int.from_bytes(hashlib.sha256(repr(ids).encode()).digest())
@@ -29,16 +29,16 @@ def stand_ins(sequences: pd.DataFrame) -> pd.DataFrame:
 
 
 def without_ids(results: Results) -> Results:
-    sequences, draws = results.evidence.sequences, results.posteriors.draws
-    key = stand_ins(sequences)
+    table, draws = results.evidence.table, results.posteriors.draws
+    key = stand_ins(table)
     numbers = {name: key[key["column"] == name].set_index("id")["stand_in"] for name in _ID_COLUMNS}
-    sequences = sequences.assign(
-        **{name: sequences[name].map(numbers[name]).fillna("") for name in _ID_COLUMNS}
+    table = table.assign(
+        **{name: table[name].map(numbers[name]).fillna("") for name in _ID_COLUMNS}
     )
     if draws is not None:
         drawn = numbers["sequence_id"][draws["sequence"].to_numpy()]
         draws = draws.assign_coords(sequence=drawn.to_numpy(dtype=object))
-    evidence = replace(results.evidence, sequences=sequences)
+    evidence = replace(results.evidence, table=table)
     return replace(results, posteriors=replace(results.posteriors, evidence=evidence, draws=draws))
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 
 from intentinf.atomic import atomic
-from intentinf.data.wording import counted
-from intentinf.reporting.findings import percent, spoken
+from intentinf.data.labels import counted
+from intentinf.reporting.cards import percent, spoken
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:

@@ -1,15 +1,13 @@
 """Everything that one variant's run found, as the terminal, the page and W&B take it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.posteriors import Posteriors
-from intentinf.data.corpus import Corpus
-from intentinf.evaluation.metrics import true_labels
+from intentinf.data.sequences import Sequences
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +15,7 @@ class Results:
     name: str
     posteriors: Posteriors
     metrics: dict[str, Any]  # the content of metrics.json
-    corpus: Corpus | None  # with its training sequences; None where only evidence was given
+    sequences: Sequences | None  # with its training sequences; None where only evidence was given
     curves: dict[str, list[dict[str, float]]]  # by network: rows of epoch, train_loss, val_loss
     config: dict[str, Any]
     versions: dict[str, str]
@@ -26,6 +24,6 @@ class Results:
     def evidence(self) -> Evidence:
         return self.posteriors.evidence
 
-    @cached_property
+    @property
     def labels(self) -> np.ndarray:
-        return true_labels(self.evidence)
+        return self.evidence.labels

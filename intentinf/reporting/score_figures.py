@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from intentinf.reporting import style
-from intentinf.reporting.findings import spoken
+from intentinf.reporting.cards import spoken
 from intentinf.reporting.style import Drawing
 
 MOST_CONFUSED = 24

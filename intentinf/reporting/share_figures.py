@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from intentinf.reporting import style
-from intentinf.reporting.findings import percent
+from intentinf.reporting.cards import percent
 from intentinf.reporting.shares import SplitShares, strongest_rival
 from intentinf.reporting.style import Drawing
 
@@ -33,7 +33,7 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
     every = n_intentions <= len(style.COLOURS) and widest * n_intentions <= MOST_POINTS_PER_PANEL
     keys = shares.intentions if every else _ROLES
     columns = min(len(groups), int(np.clip(150 // (widest * (len(keys) + 1)), 1, 4)))
-    who = "user" if (shares.sequences["user"] != "").any() else "sequence"
+    who = "user" if (shares.table["user"] != "").any() else "sequence"
     letters = max(style.cell_len(style.short(user, 14)) for user in shares.users[wanted]) * named
     slanted = (letters + 1) * widest * columns > 130
     below, top = 0.55 + 0.05 * letters * slanted, style.legend_height(len(keys))

@@ -23,7 +23,7 @@ class SplitShares:
     split: str
     intentions: tuple[str, ...]
     fractions: np.ndarray
-    sequences: pd.DataFrame
+    table: pd.DataFrame
     labels: np.ndarray
     share: np.ndarray  # sequences × fractions × intentions × (mean, 5% quantile, 95% quantile)
     probability: np.ndarray  # sequences × intentions, at the last fraction
@@ -31,15 +31,15 @@ class SplitShares:
     @classmethod
     def of(cls, results: Results) -> list[Self]:
         """One for each split that has labelled sequences."""
-        posteriors, sequences = results.posteriors, results.evidence.sequences
+        posteriors, table = results.posteriors, results.evidence.table
         parts = (posteriors.share_mean, posteriors.share_q05, posteriors.share_q95)
-        splits = sequences["split"].where(results.labels >= 0)
+        splits = table["split"].where(results.labels >= 0)
         return [
             cls(
                 str(split),
                 results.evidence.intentions,
                 np.asarray(posteriors.fractions),
-                sequences.iloc[rows].reset_index(drop=True),
+                table.iloc[rows].reset_index(drop=True),
                 results.labels[rows],
                 np.stack([part[rows] for part in parts], axis=-1),
                 posteriors.probability[rows, -1],
@@ -50,8 +50,8 @@ class SplitShares:
     @cached_property
     def users(self) -> np.ndarray:
         """A sequence of an unknown user stands for itself."""
-        user = self.sequences["user"]
-        return user.where(user != "", self.sequences["sequence_id"]).to_numpy()
+        user = self.table["user"]
+        return user.where(user != "", self.table["sequence_id"]).to_numpy()
 
     @cached_property
     def is_first(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class SplitShares:
         upper = self.share[:, -1, :, 2]
         overlapped = of_label(upper, strongest_rival(upper, self.labels)) >= true[:, 1]
         wrong = credit(self.share[:, -1, :, 0], self.labels) == 0
-        table = self.sequences[["sequence_id", "user", "true_intention"]].assign(
+        table = self.table[["sequence_id", "user", "true_intention"]].assign(
             verdict=np.where(wrong, "wrong", "uncertain"),
             **dict(zip(["share_mean", "share_q05", "share_q95"], true.T, strict=True)),
             rival=np.array(self.intentions, dtype=object)[self.rivals],

@@ -19,7 +19,7 @@ from rich.cells import cell_len, chop_cells
 
 from intentinf.reporting.terminal import printable
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 WIDTH = 10.5
 INK, MUTED, FAINT, GRID = "#1c2430", "#5b6675", "#c3cad4", "#e9ecf1"
@@ -169,7 +169,7 @@ def _fonts_for(labels: Iterable[str]) -> list[str]:
             families.append(font.name)
             missing -= found
     if missing:
-        log.warning(
+        logger.warning(
             "No installed font has %r, so PDF and PNG figures show boxes for such characters. "
             "Install one that does, such as Noto.",
             "".join(map(chr, sorted(missing)[:8])),

@@ -8,9 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from intentinf.data.wording import counted
+from intentinf.data.labels import counted
 from intentinf.evaluation.scores import leaders
-from intentinf.reporting.findings import convergence, copies, percent, spoken, unscored
+from intentinf.reporting.cards import convergence, copies, percent, spoken, unscored
 from intentinf.reporting.results import Results
 
 _MOST_ROWS = 12

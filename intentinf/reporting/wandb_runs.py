@@ -20,12 +20,12 @@ from intentinf.bayes.evidence import SEQUENCE_COLUMNS
 from intentinf.reporting.privacy import shareable, without_ids
 from intentinf.reporting.results import Results
 from intentinf.reporting.spreadsheet import POSTERIOR_NUMBERS
-from intentinf.reporting.wandb_session import Session, Sweep, session
+from intentinf.reporting.wandb_session import Destination, Session, session
 
 if TYPE_CHECKING:  # a training job need not wait for matplotlib
     from intentinf.reporting.exhibits import Exhibits
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 # W&B shows 200,000 rows of a table, but cuts its copy among the run's files at this many.
 ROWS_PER_TABLE = 10_000
@@ -35,10 +35,14 @@ _CURVE_SCORES = ("accuracy", "log_loss", "calibration_error", "share_accuracy", 
 
 class TrainingRun:
     def __init__(self, current: Session) -> None:
-        self._session = current
+        from pytorch_lightning.loggers import WandbLogger
 
-    def log(self, epoch: Mapping[str, float]) -> None:
-        self._session.send(lambda run: run.log(dict(epoch)))
+        class GuardedLogger(WandbLogger):
+            def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+                current.send(lambda _: WandbLogger.log_metrics(self, metrics, step))
+
+        self._session = current
+        self.loggers = [] if current.run is None else [GuardedLogger(experiment=current.run)]
 
     def summarise(self, summary: Mapping[str, Any]) -> None:
         self._session.send(lambda run: run.summary.update(_flat(summary)))
@@ -46,26 +50,30 @@ class TrainingRun:
 
 @contextmanager
 def training_run(
-    sweep: Sweep, variant: str, intention: str | None, config: dict[str, Any]
+    destination: Destination, variant: str, intention: str | None, config: dict[str, Any]
 ) -> Iterator[TrainingRun]:
     """`intention` is None for the network that all intentions share."""
     network = intention or "shared"
-    config = {**shareable(config, ids=sweep.settings.ids), "variant": variant, "network": network}
-    with session(sweep, f"{variant}/{network}", "train", _tags(config), config) as current:
+    config = {
+        **shareable(config, ids=destination.settings.ids),
+        "variant": variant,
+        "network": network,
+    }
+    with session(destination, f"{variant}/{network}", "train", _tags(config), config) as current:
         current.send(partial(_plot_against, "epoch", "*"))
         yield TrainingRun(current)
 
 
 def log_stage(
-    sweep: Sweep, results: Results, exhibits: "Exhibits", model_dir: Path | None = None
+    destination: Destination, results: Results, exhibits: "Exhibits", model_dir: Path | None = None
 ) -> None:
-    config = {**shareable(results.config, ids=sweep.settings.ids), "variant": results.name}
+    config = {**shareable(results.config, ids=destination.settings.ids), "variant": results.name}
     tags = [*_tags(config), *["simulated"] * results.evidence.simulated]
-    with session(sweep, results.name, "bayes", tags, config) as current:
+    with session(destination, results.name, "bayes", tags, config) as current:
         current.send(lambda run: _log_curves(run, results.metrics))
-        current.send(lambda run: _log_media(run, results, exhibits, sweep.settings.ids))
+        current.send(lambda run: _log_media(run, results, exhibits, destination.settings.ids))
         current.send(lambda run: run.summary.update(summary_keys(results)))
-        if sweep.settings.log_model and model_dir is not None:
+        if destination.settings.log_model and model_dir is not None:
             current.send(lambda run: run.log_artifact(model_dir, f"model-{run.id}", type="model"))
 
 
@@ -156,7 +164,7 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
             media[f"tables/{key}"] = _table(part)
         if (left_out := len(frame) - MOST_PARTS * ROWS_PER_TABLE) > 0:
             run.summary[f"rows_left_out/{name}"] = left_out
-            log.info(
+            logger.info(
                 "W&B gets the first %s of the %s rows of %s; the local file has them all.",
                 *(f"{len(frame) - left_out:,}", f"{len(frame):,}", name),
             )

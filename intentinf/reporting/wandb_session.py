@@ -1,23 +1,23 @@
 """One quiet W&B run that sends only what it is given, and whose troubles stay its own."""
 
 import logging
+import netrc
 import os
 import shlex
 import sys
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from intentinf.environment import changed
 from intentinf.reporting.config import WandbConfig
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-PROBE_SECONDS = 3
-START_SECONDS = 15
+START_SECONDS = 10
 UPLOAD_SECONDS = 60
 _LONGEST_TAG = 64
 _LONGEST_NAME = 128
@@ -41,7 +41,7 @@ _failed_servers: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Destination:
     """What the runs of one command have in common."""
 
     settings: WandbConfig
@@ -67,31 +67,34 @@ class Session:
             yield
         except (Exception, SystemExit) as error:  # W&B exits when its service has died
             if not self._warned:
-                log.warning("W&B failed (%s). The local results are not affected.", _reason(error))
+                logger.warning(
+                    "W&B failed (%s). The local results are not affected.", _reason(error)
+                )
             self.run, self._warned = None, True
 
 
 @contextmanager
 def session(
-    sweep: Sweep, name: str, job_type: str, tags: list[str], config: dict[str, Any]
+    destination: Destination, name: str, job_type: str, tags: list[str], config: dict[str, Any]
 ) -> Iterator[Session]:
     """Start a run, and end it along with W&B's service process, whatever happens in between."""
     current = Session()
-    if sweep.settings.mode == "disabled":
+    if destination.settings.mode == "disabled":
         yield current
         return
-    settings = sweep.settings
+    settings = destination.settings
+    tags = [*tags, *settings.tags, *os.environ.get("WANDB_TAGS", "").split(",")]
     identity = {
         "project": settings.project or os.environ.get("WANDB_PROJECT") or "intentinf",
         "entity": settings.entity,
-        "group": sweep.group[-_LONGEST_NAME:],
+        "group": (os.environ.get("WANDB_RUN_GROUP") or destination.group)[-_LONGEST_NAME:],
         "name": name[-_LONGEST_NAME:],
         "job_type": job_type,
-        "tags": sorted({tag[:_LONGEST_TAG] for tag in [*tags, *settings.tags] if tag}),
+        "tags": sorted({tag[:_LONGEST_TAG] for tag in tags if tag}),
         "config": config,
     }
     exit_code = 1
-    with _environment(sweep.output_dir):
+    with _environment(destination.output_dir):
         try:
             with current.guard():
                 current.run = _start(settings, identity)
@@ -108,13 +111,20 @@ def planned_mode(settings: WandbConfig) -> str:
     """online, offline or disabled, from the config and W&B's own settings, without a network."""
     if settings.mode in ("offline", "disabled"):
         return settings.mode
-    from wandb.sdk.lib.wbauth import read_netrc_auth
-
     own = _own_settings()
     if settings.mode == "auto" and own.mode in ("offline", "dryrun", "disabled"):
         return "disabled" if own.mode == "disabled" else "offline"
-    has_key = own.api_key or own.identity_token_file or read_netrc_auth(host=own.base_url)
+    has_key = own.api_key or own.identity_token_file or _has_logged_in(own.base_url)
     return "online" if has_key else "offline"
+
+
+def _has_logged_in(server: str) -> bool:
+    """`wandb login` keeps its key in .netrc. A `default` entry there is for other programs."""
+    path = Path(os.environ.get("NETRC") or "~/.netrc").expanduser()
+    try:
+        return urlsplit(server).netloc in netrc.netrc(path).hosts
+    except (OSError, netrc.NetrcParseError):
+        return False
 
 
 def _own_settings() -> Any:
@@ -141,7 +151,6 @@ def _start(settings: WandbConfig, identity: dict[str, Any]) -> Any:
     if server not in _failed_servers:
         try:
             if mode == "online":
-                _probe(server)
                 return init(
                     mode="online",
                     init_timeout=START_SECONDS,
@@ -153,18 +162,9 @@ def _start(settings: WandbConfig, identity: dict[str, Any]) -> Any:
                 raise PermissionError("there is no key; run `wandb login`")
         except Exception as error:
             _failed_servers.add(server)
-            log.warning("Cannot use W&B at %s (%s). Logging offline.", server, _reason(error))
+            logger.warning("Cannot use W&B at %s (%s). Logging offline.", server, _reason(error))
             _stop_service(1)
     return init(mode="offline")
-
-
-def _probe(server: str) -> None:
-    """Fail within seconds where W&B's own retries would take minutes."""
-    request = urllib.request.Request(server, method="HEAD")
-    try:
-        urllib.request.urlopen(request, timeout=PROBE_SECONDS).close()
-    except urllib.error.HTTPError as answer:  # any status shows that a server is there
-        answer.close()
 
 
 def _finish(run: Any) -> None:
@@ -176,10 +176,12 @@ def _finish(run: Any) -> None:
         run.finish()
     except TimeoutError:
         _failed_servers.add(server)
-        log.warning("W&B's upload timed out. Complete it: wandb sync %s", shlex.quote(str(folder)))
+        logger.warning(
+            "W&B's upload timed out. Complete it: wandb sync %s", shlex.quote(str(folder))
+        )
     else:
         if run.job_type != "train":
-            log.info("W&B: %s", url)
+            logger.info("W&B: %s", url)
 
 
 def _stop_service(exit_code: int) -> None:
@@ -203,16 +205,12 @@ def _environment(output_dir: Path) -> Iterator[None]:
         "WANDB_DATA_DIR": str(folder / "wandb" / "data"),
         "WANDB_CACHE_DIR": str(folder / "wandb" / "cache"),
     }
-    before = {name: os.environ[name] for name in changes if name in os.environ}
     # Each start of W&B wraps these once more, which a long sweep would pile up.
     hooks = sys.exit, sys.excepthook
-    os.environ.update(changes)
     try:
-        yield
+        with changed(changes):
+            yield
     finally:
-        for name in changes:
-            del os.environ[name]
-        os.environ.update(before)
         sys.exit, sys.excepthook = hooks
 
 

@@ -1,1 +1,1 @@
-"""From a corpus to a trained model."""
+"""From sequences to a trained model."""

@@ -1,32 +1,45 @@
-"""Everything that decides what is learnt from a corpus."""
+"""Everything that decides what is learnt from a data set."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 from intentinf.networks.config import LSTMConfig, SharedConfig
-from intentinf.recognition.config import CalibrationConfig
+from intentinf.recognition.config import SOURCES, CalibrationConfig
 
 EXAMPLES = ("sequences", "prefixes")
 ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps")
 
+# That file explains the keys.
+_DEFAULT = defaults_of("trainer/default")
+
 
 @dataclass
 class TrainerConfig:
-    max_epochs: int = 150
-    batch_size: int = 32
-    learning_rate: float = 0.01
-    weight_decay: float = 0.1
-    patience: int = 6  # epochs without a better validation loss before training stops
-    folds: int = 4  # networks per intention; 1 is a single holdout, and 0 holds nothing out
-    examples: str = "sequences"  # or "prefixes": each is an example of its own, as in the paper
-    checkpoint_seconds: float = 60.0
-    # These go to Lightning's Trainer as they are.
-    accelerator: str = "auto"
-    devices: Any = 1
-    precision: str = "32-true"
+    max_epochs: int = _DEFAULT["max_epochs"]
+    batch_size: int = _DEFAULT["batch_size"]
+    learning_rate: float = _DEFAULT["learning_rate"]
+    weight_decay: float = _DEFAULT["weight_decay"]
+    patience: int = _DEFAULT["patience"]
+    folds: int = _DEFAULT["folds"]
+    examples: str = _DEFAULT["examples"]
+    checkpoint_seconds: float = _DEFAULT["checkpoint_seconds"]
+    accelerator: str = _DEFAULT["accelerator"]
+    devices: Any = _DEFAULT["devices"]
+    precision: str = _DEFAULT["precision"]
     gradient_clip_val: float | None = None
-    enable_progress_bar: bool = True
+    enable_progress_bar: bool = _DEFAULT["enable_progress_bar"]
+    callbacks: list[Any] = field(default_factory=_DEFAULT["callbacks"].copy)
+    arguments: dict[str, Any] = field(default_factory=dict)  # any others of Lightning's Trainer
+
+    @classmethod
+    def keys_of(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With the keys that are no fields gathered under `arguments`."""
+        own = {each.name for each in fields(cls)} - {"arguments"}
+        others = {key: value for key, value in given.items() if key not in own}
+        return {key: given[key] for key in given.keys() & own} | {"arguments": others}
 
     def __post_init__(self) -> None:
         for key in ("max_epochs", "batch_size", "learning_rate", "patience"):
@@ -53,19 +66,14 @@ class TrainerConfig:
 
 @dataclass
 class Recipe:
-    # `_target_` names the network's class; other keys but `name` go to its constructor.
+    # `_target_` names a network's or a source's class; other keys but `name` are its options.
     model: dict[str, Any] = field(default_factory=lambda: asdict(LSTMConfig()))
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     calibration: CalibrationConfig = field(default_factory=CalibrationConfig)
     seed: int = 0
+    sources: list[dict[str, Any]] = field(default_factory=lambda: [{"_target_": SOURCES["counts"]}])
 
     @property
     def shared(self) -> bool:
         """Whether one network serves all intentions."""
         return self.model["_target_"] == SharedConfig._target_
-
-    def check_network(self) -> None:
-        """Fail now, and not after training, if a user's class cannot serve."""
-        from intentinf.networks.checks import check_network
-
-        check_network(self.model)

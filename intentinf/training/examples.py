@@ -1,95 +1,168 @@
-"""The LightningDataModule: at each step, one batch for each fold's network."""
+"""What the networks learn from: the folds that all jobs agree on, and the LightningDataModule."""
 
+import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
 
-from intentinf.data.ragged import Ragged
-from intentinf.networks.batches import PADDING, Steps, by_length
-from intentinf.training.config import TrainerConfig
+from intentinf.data.copies import copies_of
+from intentinf.data.folds import deal_folds
+from intentinf.data.limits import check_logits
+from intentinf.data.sequences import VALIDATION, Sequences, Vocabulary
+from intentinf.networks.batches import PADDING, Batcher, by_length
+from intentinf.training.config import Recipe, TrainerConfig
 
+_HOLDOUT_FOLDS = 5  # a single holdout is a fifth of the data
 _VALIDATION_STEPS = 2048
 _TRAINING_STEPS = 16_384  # a larger batch comes in pieces, or one long outlier would pad it all
 
+Picks = tuple[np.ndarray, ...]  # the examples of one batch, by fold
 
-class Batch(NamedTuple):
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The training sequences, encoded, and which of them each fold's networks must not see."""
+
+    vocabulary: Vocabulary
+    sequences: Sequences
+    held_out: np.ndarray  # folds × sequences; a sequence is held out of one fold at most
+
+    @classmethod
+    def of(cls, sequences: Sequences, recipe: Recipe) -> Self:
+        training = sequences.take(sequences.is_training)
+        vocabulary = Vocabulary.of_training(training)
+        check_logits(sequences.lengths.max(), len(vocabulary))
+        held_out, labels = _hold_out(training, recipe), training.labels
+        for fold in held_out:
+            # No fold may be left without an example of an intention.
+            fold &= np.isin(labels, labels[~fold])
+        return cls(vocabulary, vocabulary.encode(training), held_out)
+
+    def among(self, intentions: tuple[str, ...]) -> Self:
+        kept = self.sequences.table["intention"].isin(intentions).to_numpy()
+        return replace(
+            self, sequences=self.sequences.among(intentions), held_out=self.held_out[:, kept]
+        )
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on what the work is, and not on when or where it runs."""
+    return zlib.crc32(repr(parts).encode())
+
+
+def _hold_out(training: Sequences, recipe: Recipe) -> np.ndarray:
+    seed, n_folds = derive_seed(recipe.seed, "folds"), recipe.trainer.folds
+    if n_folds == 0:
+        return np.zeros((1, len(training)), dtype=bool)
+    if n_folds == 1:
+        marked = np.array(training.table["split"] == VALIDATION)
+        marked &= ~copies_of(training, ~marked)
+        return (marked if marked.any() else deal_folds(training, _HOLDOUT_FOLDS, seed) == 0)[None]
+    folds = deal_folds(training, n_folds, seed)
+    return folds == np.unique(folds)[:, None]
+
+
+class Piece(NamedTuple):
+    """Sequences of like length for one fold's network, padded."""
+
     fold: int
     inputs: Tensor
     targets: Tensor
     intentions: Tensor
 
 
-class Examples(LightningDataModule):
-    def __init__(
-        self,
-        tokens: Ragged,
-        labels: np.ndarray,
-        held_out: np.ndarray,
-        n_actions: int,
-        config: TrainerConfig,
-    ) -> None:
-        super().__init__()
-        self.tokens, self.labels, self.held_out = tokens, labels, held_out
-        self.n_actions, self.batch_size = n_actions, config.batch_size
-        self.by_prefix = config.examples == "prefixes"
-        # An example is a sequence and how much of it to read.
-        self.owners = tokens.owners if self.by_prefix else np.arange(len(tokens))
-        self.lengths = tokens.positions + 1 if self.by_prefix else tokens.lengths
-        self.training = [np.flatnonzero(~fold[self.owners]) for fold in held_out]
-        self.steps_per_epoch = -(-max(map(len, self.training)) // self.batch_size)
-        self.targets_per_epoch = int((~held_out @ tokens.lengths).sum())
-        self.validation_targets = int((held_out @ tokens.lengths).sum())
+@dataclass
+class Batch:
+    pieces: list[Piece]
+    n_targets: int
 
-    def setup(self, stage: str) -> None:
-        assert self.trainer is not None
-        self.place(self.trainer.strategy.root_device)
-
-    def place(self, device: torch.device) -> None:
-        """Move the data to the device, once for the whole job."""
-        self.device = device
-        self.steps = Steps(self.tokens, self.n_actions, self.device)
-        lengths = self.tokens.lengths
-        self.validation = [
-            self._batch(fold, members, lengths[members])
-            for fold, held_out in enumerate(self.held_out)
-            for members in by_length(lengths * held_out, _VALIDATION_STEPS)
+    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+        moved = [
+            Piece(piece.fold, *(each.to(device, non_blocking=non_blocking) for each in piece[1:]))
+            for piece in self.pieces
         ]
+        return replace(self, pieces=moved)
 
-    def train_dataloader(self) -> range:
-        # Lightning counts the steps; it would take longer to hand a batch over than to cut it.
-        return range(self.steps_per_epoch)
 
-    def epoch(self, seed: int) -> Iterator[list[Batch]]:
-        random = np.random.default_rng(seed)
-        plans = [self._deal(examples, random) for examples in self.training]
-        for groups in zip(*plans, strict=True):
-            yield [
-                self._training_batch(fold, group[piece])
-                for fold, group in enumerate(groups)
-                for piece in by_length(self.lengths[group], _TRAINING_STEPS)
-            ]
+class Examples(LightningDataModule):
+    """Each batch has examples for every fold's network. An epoch's order depends on its number."""
+
+    def __init__(self, training: TrainingSet, config: TrainerConfig, seed: int) -> None:
+        super().__init__()
+        self.training, self.by_prefix = training, config.examples == "prefixes"
+        self.batches = _Batches(training, self.by_prefix, _TRAINING_STEPS)
+        examples = [np.flatnonzero(~fold[self.batches.owners]) for fold in training.held_out]
+        self.dealer = _Dealer(examples, self.batches, config.batch_size, seed)
+        n_targets = (~training.held_out @ training.sequences.lengths).sum()
+        self.targets_per_batch = float(n_targets / len(self.dealer))
+
+    def train_dataloader(self) -> DataLoader:
+        return _loader(self.batches, self.dealer)
+
+    def val_dataloader(self) -> DataLoader:
+        picks = tuple(map(np.flatnonzero, self.training.held_out))
+        return _loader([_Batches(self.training, False, _VALIDATION_STEPS)[picks]], None)
+
+
+def _loader(batches: "_Batches | list[Batch]", sampler: "_Dealer | None") -> DataLoader:
+    # With a generator of its own, it leaves alone the one that dropout and exact resuming rely on.
+    return DataLoader(batches, batch_size=None, sampler=sampler, generator=torch.Generator())  # type: ignore[arg-type]
+
+
+class _Batches(Dataset):
+    """An example is a sequence and how much of it to read."""
+
+    def __init__(self, training: TrainingSet, by_prefix: bool, most_steps: int) -> None:
+        self.tokens, self.labels = training.sequences.actions, training.sequences.labels
+        self.by_prefix, self.most_steps = by_prefix, most_steps
+        self.owners = self.tokens.owners if by_prefix else np.arange(len(self.tokens))
+        self.lengths = self.tokens.positions + 1 if by_prefix else self.tokens.lengths
+        self.batcher = Batcher(self.tokens, len(training.vocabulary))
+
+    def __getitem__(self, picks: Picks) -> Batch:
+        pieces = [
+            self._piece(fold, examples[group])
+            for fold, examples in enumerate(picks)
+            for group in by_length(self.lengths[examples], self.most_steps)
+        ]
+        examples = np.concatenate(picks)
+        return Batch(pieces, len(examples) if self.by_prefix else int(self.lengths[examples].sum()))
+
+    def _piece(self, fold: int, examples: np.ndarray) -> Piece:
+        owners = self.owners[examples]
+        inputs, targets = self.batcher.batch(self.tokens.offsets[owners], self.lengths[examples])
+        if self.by_prefix:  # Only a prefix's last action is its target.
+            targets[:, :-1].masked_fill_(targets[:, 1:] != PADDING, PADDING)
+        return Piece(fold, inputs, targets, torch.from_numpy(self.labels[owners]))
+
+
+class _Dealer(Sampler[Picks]):
+    def __init__(
+        self, examples: list[np.ndarray], batches: _Batches, batch_size: int, seed: int
+    ) -> None:
+        self.examples, self.batches, self.seed, self.epoch = examples, batches, seed, 0
+        self.n_batches = -(-max(map(len, examples)) // batch_size)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.n_batches
+
+    def __iter__(self) -> Iterator[Picks]:
+        random = np.random.default_rng(derive_seed(self.seed, self.epoch))
+        yield from zip(*(self._deal(each, random) for each in self.examples), strict=True)
 
     def _deal(self, examples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        if self.by_prefix:
-            return np.array_split(random.permutation(examples), self.steps_per_epoch)
+        if self.batches.by_prefix:
+            return np.array_split(random.permutation(examples), self.n_batches)
         # Like lengths go together, to save padding; the jitter mixes neighbours anew each epoch.
-        jittered = self.lengths[examples] * random.uniform(0.95, 1.05, len(examples))
-        groups = np.array_split(examples[np.argsort(jittered)], self.steps_per_epoch)
+        jittered = self.batches.lengths[examples] * random.uniform(0.95, 1.05, len(examples))
+        groups = np.array_split(examples[np.argsort(jittered)], self.n_batches)
         return [groups[index] for index in random.permutation(len(groups))]
-
-    def _training_batch(self, fold: int, examples: np.ndarray) -> Batch:
-        batch = self._batch(fold, self.owners[examples], self.lengths[examples])
-        if self.by_prefix:
-            # Only a prefix's last action is its target.
-            batch.targets[:, :-1].masked_fill_(batch.targets[:, 1:] != PADDING, PADDING)
-        return batch
-
-    def _batch(self, fold: int, sequences: np.ndarray, lengths: np.ndarray) -> Batch:
-        inputs, targets = self.steps.batch(self.tokens.offsets[sequences], lengths)
-        return Batch(
-            fold, inputs, targets, torch.as_tensor(self.labels[sequences], device=self.device)
-        )

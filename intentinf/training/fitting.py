@@ -1,25 +1,36 @@
-"""Training as one call."""
+"""From sequences to a model: the jobs, and the assembly of what they trained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from torch import nn
 
-from intentinf.data.corpus import Corpus
-from intentinf.data.sources import Events, read_events
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.probability import learn_prior
+from intentinf.data.copies import fingerprints, originals
+from intentinf.data.folds import people
+from intentinf.data.loading import Events, read_events
+from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
+from intentinf.networks.building import check_network
 from intentinf.networks.config import NETWORKS
-from intentinf.recognition.config import CalibrationConfig
+from intentinf.recognition.calibration import Calibration
+from intentinf.recognition.config import SOURCES, CalibrationConfig
 from intentinf.recognition.model import Model
-from intentinf.training.assembly import assemble
+from intentinf.recognition.pooling import Pooling
+from intentinf.recognition.sources import Networks, Sources, check_sources
+from intentinf.training.calibrating import fit_calibration, sample_of
 from intentinf.training.config import Recipe, TrainerConfig
-from intentinf.training.job import train
+from intentinf.training.examples import TrainingSet, derive_seed
+from intentinf.training.job import check_arguments, train
 
 Config = TypeVar("Config")
 Options = Mapping[str, Any] | None
+# Each intention's networks, or the shared ones under None.
+Jobs = Mapping[str | None, nn.ModuleList]
 
 
 def fit(
@@ -27,6 +38,7 @@ def fit(
     *,
     model: str | type = "lstm",
     model_options: Options = None,
+    sources: Sequence[str | type | Mapping[str, Any]] = tuple(SOURCES),
     trainer: Options = None,
     calibration: Options = None,
     seed: int = 0,
@@ -39,6 +51,8 @@ def fit(
         events: A DataFrame, or the path of a log.
         model: A built-in network's name, or your own subclass of `Network`.
         model_options, trainer, calibration: The keys of those config sections.
+        sources: Those beside the networks: built-in names, your own subclasses of `Source`, or
+            dictionaries of a `_target_` and its options.
         seed: The same seed gives the same model as the command line.
         threads: For torch. Networks this small gain little from more, and stall on busy cores.
         reading: The keys of `dataset=events`, such as `action_column`.
@@ -51,32 +65,83 @@ def fit(
         raise InputError(f"There is no model {model!r}; choose from {', '.join(NETWORKS)}.")
     recipe = Recipe(
         network,
-        _configure(TrainerConfig, trainer),
+        _configure(TrainerConfig, TrainerConfig.keys_of(trainer or {})),
         _configure(CalibrationConfig, calibration),
         seed,
+        [
+            dict(each) if isinstance(each, Mapping) else {"_target_": SOURCES.get(str(each), each)}
+            for each in sources
+        ],
     )
-    recipe.check_network()
-    corpus = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
+    check_recipe(recipe)
+    sequences = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
     callers_threads = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        return fit_corpus(corpus, recipe)
+        return fit_sequences(sequences, recipe)
     finally:
         torch.set_num_threads(callers_threads)
 
 
-def fit_corpus(corpus: Corpus, recipe: Recipe) -> Model:
-    with TemporaryDirectory(prefix="intentinf-") as work:
-        return assemble(corpus, recipe, train_all(corpus, recipe, Path(work)))
+def check_recipe(recipe: Recipe) -> None:
+    """Fail now, and not after training, if a user's class or key cannot serve."""
+    check_network(recipe.model)
+    recipe.calibration.check(check_sources(recipe.sources))
+    check_arguments(recipe.trainer)
 
 
-def train_all(corpus: Corpus, recipe: Recipe, work: Path) -> dict[str | None, Path]:
-    """Run every job, one after another, and say where each left its networks."""
-    jobs = [None] if recipe.shared else corpus.intentions
-    folders = {job: work / str(index) for index, job in enumerate(jobs)}
-    for job, folder in folders.items():
-        train(corpus, recipe, job, folder)
-    return folders
+def fit_sequences(sequences: Sequences, recipe: Recipe) -> Model:
+    training = TrainingSet.of(sequences, recipe)
+    return assemble(training, recipe, train_all(training, recipe))
+
+
+def train_all(training: TrainingSet, recipe: Recipe) -> Jobs:
+    jobs = [None] if recipe.shared else training.sequences.intentions
+    return {job: train(training, recipe, job)[0] for job in jobs}
+
+
+def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
+    """A model of the intentions that have a job."""
+    intentions = tuple(
+        name for name in training.sequences.intentions if name in jobs or None in jobs
+    )
+    if len(intentions) < 2:
+        raise InputError("Telling intentions apart takes at least two; train more of them.")
+    training = training.among(intentions)
+    sequences, n_actions = training.sequences, len(training.vocabulary)
+    trained: Any = [jobs[None]] if None in jobs else [jobs[name] for name in intentions]
+    networks = Networks(n_actions, len(intentions), list(map(list, trained)))
+    sources = Sources(networks, recipe.sources).fit(sequences)
+
+    is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
+    prior = learn_prior(sequences.labels[is_original], len(intentions))
+    calibration = Calibration(intentions, Pooling.plain(len(sources.names), n_actions), None, prior)
+    if (usable := training.held_out.any(axis=0) & is_original).any():
+        sampled = sample_of(
+            sequences.lengths, usable, len(intentions), derive_seed(recipe.seed, "held out")
+        )
+        evidence = Evidence.join(
+            [
+                Sources(networks.of_fold(fold), recipe.sources)
+                .fit(sequences.take(~held_out))
+                .read(sequences.take(held_out & sampled))
+                for fold, held_out in enumerate(training.held_out)
+            ]
+        )
+        read = sequences.take(np.nonzero(training.held_out & sampled)[1])
+        seed = derive_seed(recipe.seed, "calibration")
+        calibration = fit_calibration(
+            evidence, people(read), n_actions, prior, recipe.calibration, seed
+        )
+    return Model(
+        sequences.schema,
+        training.vocabulary,
+        dict(recipe.model),
+        sources,
+        calibration,
+        np.unique(fingerprints(sequences)),
+        sequences.simulated,
+    )
 
 
 def _configure(config: type[Config], options: Options) -> Config:

@@ -1,116 +1,155 @@
 """One training job: the networks of one intention, or the network that all share."""
 
+import inspect
 import logging
 import signal
+import sys
 import time
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-import safetensors.torch
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import (
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    ModelCheckpoint,
+    ProgressBar,
+)
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
 from torch import nn
 
-from intentinf.atomic import atomic
-from intentinf.data.corpus import Corpus
 from intentinf.errors import InputError
-from intentinf.networks.building import build_network
-from intentinf.networks.ngram import NGram
-from intentinf.training.callbacks import KeepBest, OnEpoch, TimedCheckpoint
+from intentinf.networks.building import build
+from intentinf.networks.interface import Network
 from intentinf.training.config import Recipe, TrainerConfig
-from intentinf.training.examples import Examples
+from intentinf.training.examples import Examples, TrainingSet, derive_seed
 from intentinf.training.module import NextActionModule
-from intentinf.training.study import WEIGHTS, Study, derive_seed
 
 CHECKPOINT = "last.ckpt"
+_WORTHWHILE_GAIN = 0.002  # nats per action; smaller gains do not extend the training
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
+
+
+def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
+    """A network for each fold."""
+    sizes = len(training.vocabulary), len(training.sequences.intentions)
+    return nn.ModuleList(build(recipe.model, Network, *sizes) for _ in training.held_out)
 
 
 def train(
-    corpus: Corpus,
+    training: TrainingSet,
     recipe: Recipe,
     intention: str | None,
-    folder: Path,
-    on_epoch: OnEpoch | None = None,
-) -> dict[str, Any]:
-    """Train a network per fold into `folder`, going on from a checkpoint that lies there."""
-    started = time.perf_counter()
-    study = Study.of(corpus, recipe)
-    served = corpus.intentions if intention is None else (intention,)
-    own = np.isin(study.labels, [corpus.intentions.index(name) for name in served])
-    n_actions, seed = len(study.vocabulary), derive_seed(recipe.seed, intention)
-    examples = Examples(
-        study.tokens.take(own), study.labels[own], study.held_out[:, own], n_actions, recipe.trainer
-    )
-
-    curve: list[dict[str, float]] = []
-    device = "cpu"
+    folder: Path | None = None,
+    loggers: Sequence[Logger] = (),
+) -> tuple[nn.ModuleList, dict[str, Any]]:
+    """The networks and a summary. A folder holds a checkpoint, from which it goes on."""
+    started, seed = time.perf_counter(), derive_seed(recipe.seed, intention)
+    own = training if intention is None else training.among((intention,))
+    examples, device = Examples(own, recipe.trainer, seed), "cpu"
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        networks = nn.ModuleList(
-            build_network(recipe.model, n_actions, len(corpus.intentions)) for _ in study.held_out
-        )
-        if isinstance(networks[0], NGram):
-            for network, held_out in zip(networks, examples.held_out, strict=True):
-                cast(NGram, network).count(examples.tokens.take(~held_out))
+        networks: Any = untrained(training, recipe)
+        module = NextActionModule(networks, recipe.trainer, examples.targets_per_batch, seed)
+        if networks[0].is_counted:
+            for network, held_out in zip(networks, own.held_out, strict=True):
+                network.count(own.sequences.actions.take(~held_out))
         else:
-            module = NextActionModule(networks, examples, recipe.trainer, seed)
-            with _progress(intention or "all intentions", recipe.trainer, on_epoch) as advance:
-                curve, device = _descend(module, folder / CHECKPOINT, advance)
-
-    with atomic(folder / WEIGHTS) as draft:
-        weights = {name: value.clone() for name, value in networks.state_dict().items()}
-        draft.write_bytes(safetensors.torch.save(weights))
-    (folder / CHECKPOINT).unlink(missing_ok=True)
-    return {
-        "curve": curve,
-        "val_loss": min(
-            (point["val_loss"] for point in curve if "val_loss" in point), default=None
-        ),
-        "epochs": len(curve),
+            device = _descend(module, examples, folder, loggers)
+    return networks, {
+        "curve": module.curve,
+        "val_loss": module.best_loss,
+        "epochs": len(module.curve),
         "device": device,
         "seconds": time.perf_counter() - started,
     }
 
 
+def check_arguments(config: TrainerConfig) -> None:
+    for key in config.arguments.keys() - inspect.signature(Trainer).parameters.keys():
+        raise InputError(f"There is no key trainer.{key}, here or in Lightning's Trainer.")
+    if not all(isinstance(each, Callback) for each in config.callbacks):
+        raise InputError("trainer.callbacks must list Lightning callbacks; in YAML, by _target_.")
+
+
+class _TimedCheckpoint(ModelCheckpoint):
+    """Lightning's own timer saves in mid-epoch, from where resuming would not be exact."""
+
+    def __init__(self, folder: Path, seconds: float) -> None:
+        super().__init__(
+            folder,
+            Path(CHECKPOINT).stem,
+            enable_version_counter=False,
+            save_on_train_epoch_end=True,
+        )
+        self.seconds, self.saved_at = seconds, time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        if not is_last and time.monotonic() - self.saved_at >= self.seconds:
+            super().on_train_epoch_end(trainer, module)
+            self.saved_at = time.monotonic()
+
+
+def _trainer(
+    config: TrainerConfig, validates: bool, folder: Path | None, loggers: Sequence[Logger]
+) -> Trainer:
+    callbacks, arguments = list(config.callbacks), dict(config.arguments)
+    if validates:
+        callbacks.append(EarlyStopping("val_loss", _WORTHWHILE_GAIN, config.patience, strict=False))
+    if folder is not None:
+        callbacks.append(_TimedCheckpoint(folder, config.checkpoint_seconds))
+    own = arguments.pop("logger", None) or []
+    has_own_bar = any(isinstance(each, ProgressBar) for each in callbacks)
+    defaults: dict[str, Any] = {
+        "max_epochs": config.max_epochs,
+        "accelerator": config.accelerator,
+        "devices": config.devices,
+        "precision": config.precision,
+        "gradient_clip_val": config.gradient_clip_val,
+        "callbacks": callbacks,
+        "logger": [*loggers, *(own if isinstance(own, list) else [own])] or False,
+        "enable_progress_bar": has_own_bar or (config.enable_progress_bar and sys.stdout.isatty()),
+        "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "limit_val_batches": None if validates else 0,
+        # A job is one process, even inside a SLURM allocation.
+        "plugins": [LightningEnvironment()],
+    }
+    try:
+        return Trainer(**defaults | arguments)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"{cause}; correct trainer.accelerator, or that trainer key.") from error
+
+
 def _descend(
-    module: NextActionModule, checkpoint: Path, on_epoch: OnEpoch
-) -> tuple[list[dict[str, float]], str]:
-    config = module.config
-    best = KeepBest(config.patience, on_epoch)
+    module: NextActionModule, examples: Examples, folder: Path | None, loggers: Sequence[Logger]
+) -> str:
+    """Returns the kind of device that it ran on."""
     with _quiet_lightning():
+        validates = bool(examples.training.held_out.any())
+        trainer = _trainer(module.config, validates, folder, loggers)
+        resumed, handler = folder and _intact(folder / CHECKPOINT), signal.getsignal(signal.SIGINT)
         try:
-            trainer = Trainer(
-                max_epochs=config.max_epochs,
-                accelerator=config.accelerator,
-                devices=config.devices,
-                precision=cast(Any, config.precision),
-                gradient_clip_val=config.gradient_clip_val,
-                callbacks=[best, TimedCheckpoint(checkpoint, config.checkpoint_seconds)],
-                # A job is one process, even inside a SLURM allocation.
-                plugins=[LightningEnvironment()],
-                barebones=True,
-            )
-        except MisconfigurationException as error:
-            raise InputError(f"{error} Set trainer.accelerator=auto.") from error
-        resumed, handler = _intact(checkpoint), signal.getsignal(signal.SIGINT)
-        try:
-            trainer.fit(module, datamodule=module.examples, ckpt_path=resumed, weights_only=True)
+            trainer.fit(module, datamodule=examples, ckpt_path=resumed, weights_only=True)
         except SystemExit as stop:
             # Lightning answers Ctrl-C by ignoring any further one and exiting, even in a notebook.
             signal.signal(signal.SIGINT, handler)
             raise KeyboardInterrupt from stop
-    return best.curve, trainer.strategy.root_device.type
+    if folder is not None:
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+    return trainer.strategy.root_device.type
 
 
 def _intact(checkpoint: Path) -> Path | None:
@@ -120,47 +159,25 @@ def _intact(checkpoint: Path) -> Path | None:
         # torch does not verify its archive's checksums, so a flipped bit would pass.
         with zipfile.ZipFile(checkpoint) as archive:
             if archive.testzip() is None:
-                log.info("Going on from %s.", checkpoint)
+                logger.info("Going on from %s.", checkpoint)
                 return checkpoint
     except zipfile.BadZipFile:
         pass
-    log.warning("The checkpoint %s is damaged, so this job starts again.", checkpoint)
+    logger.warning("The checkpoint %s is damaged, so this job starts again.", checkpoint)
     return None
-
-
-@contextmanager
-def _progress(title: str, config: TrainerConfig, on_epoch: OnEpoch | None) -> Iterator[OnEpoch]:
-    console = Console(stderr=True)
-    with Progress(
-        TextColumn("Training {task.description}", markup=False),
-        *Progress.get_default_columns()[1:2],
-        MofNCompleteColumn(),
-        TextColumn("epochs, loss {task.fields[loss]:.3f}"),
-        console=console,
-        transient=True,
-        disable=not (config.enable_progress_bar and console.is_terminal),
-    ) as progress:
-        task = progress.add_task(title, total=config.max_epochs, loss=np.nan)
-
-        def advance(point: dict[str, float]) -> None:
-            progress.update(task, advance=1, loss=point.get("val_loss", point["train_loss"]))
-            if on_epoch is not None:
-                on_epoch(point)
-
-        yield advance
 
 
 @contextmanager
 def _quiet_lightning() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
+    levels = [each.level for each in loggers]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         warnings.filterwarnings("ignore", message=".*LeafSpec")
         try:
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
+            for each in loggers:
+                each.setLevel(logging.ERROR)
             yield
         finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+            for each, level in zip(loggers, levels, strict=True):
+                each.setLevel(level)

@@ -1,6 +1,7 @@
 """The LightningModule, which trains the networks of all folds side by side."""
 
 import math
+from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
@@ -8,18 +9,26 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from intentinf.errors import IntentinfError
-from intentinf.networks.shared import SharedLSTM
 from intentinf.training.config import TrainerConfig
-from intentinf.training.examples import Batch, Examples
-from intentinf.training.study import derive_seed
+from intentinf.training.examples import Batch, derive_seed
 
 
 class NextActionModule(LightningModule):
+    """Logs `train_loss` and `val_loss` per action, and ends on the best epoch's weights."""
+
     def __init__(
-        self, networks: nn.ModuleList, examples: Examples, config: TrainerConfig, seed: int
+        self, networks: nn.ModuleList, config: TrainerConfig, targets_per_batch: float, seed: int
     ) -> None:
         super().__init__()
-        self.networks, self.examples, self.config, self.seed = networks, examples, config, seed
+        self.networks, self.config, self.seed = networks, config, seed
+        self.targets_per_batch = targets_per_batch
+        self.curve: list[dict[str, float]] = []
+        # In memory, since writing them would take longer than most epochs.
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def best_loss(self) -> float | None:
+        return min((point["val_loss"] for point in self.curve if "val_loss" in point), default=None)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
@@ -29,37 +38,50 @@ class NextActionModule(LightningModule):
             fused=self.config.gradient_clip_val is None or None,
         )
 
+    def training_step(self, batch: Batch) -> Tensor:
+        # One divisor for all batches, or actions in short sequences would count for more.
+        return self._logged_loss("train_loss", batch) / self.targets_per_batch
+
+    def validation_step(self, batch: Batch) -> None:
+        self._logged_loss("val_loss", batch)
+
     def on_train_epoch_start(self) -> None:
         # An epoch's randomness is its own, so a resumed job repeats an unbroken one exactly.
-        seed = derive_seed(self.seed, self.current_epoch)
-        torch.manual_seed(seed)
-        self._batches = self.examples.epoch(seed)
-        self._loss_sum = torch.zeros((), device=self.device)
+        torch.manual_seed(derive_seed(self.seed, self.current_epoch))
 
-    def training_step(self, _step: int) -> Tensor:
-        loss = torch.stack([self._loss(batch) for batch in next(self._batches)]).sum()
-        self._loss_sum += loss.detach()
-        # One divisor for all batches, or actions in short sequences would count for more.
-        return loss * (self.examples.steps_per_epoch / self.examples.targets_per_epoch)
-
-    def epoch_losses(self) -> dict[str, float]:
-        """The loss per action in the epoch that just ended, and on held-out sequences if any."""
-        losses = {"train_loss": self._loss_sum.item() / self.examples.targets_per_epoch}
-        if self.examples.validation:
-            self.eval()
-            with torch.no_grad():
-                total = sum(self._loss(batch) for batch in self.examples.validation)
-            self.train()
-            losses["val_loss"] = float(total) / self.examples.validation_targets
+    def on_train_epoch_end(self) -> None:
+        logged = self.trainer.callback_metrics
+        losses: dict[str, float] = {
+            name: logged[name].item() for name in ("train_loss", "val_loss") if name in logged
+        }
         if not all(map(math.isfinite, losses.values())):
             raise IntentinfError(
                 f"The loss became NaN or infinite in epoch {self.current_epoch}; "
                 "lower trainer.learning_rate or set trainer.gradient_clip_val."
             )
-        return losses
+        if losses.get("val_loss", math.inf) < (self.best_loss or math.inf):
+            self.best_weights = {name: value.clone() for name, value in self.state_dict().items()}
+        self.curve.append({"epoch": self.current_epoch, **losses})
 
-    def _loss(self, batch: Batch) -> Tensor:
-        network = self.networks[batch.fold]
-        shared = isinstance(network, SharedLSTM)
-        logits = network(batch.inputs, batch.intentions) if shared else network(batch.inputs)
-        return cross_entropy(logits.flatten(0, 1), batch.targets.flatten(), reduction="sum")
+    def on_fit_end(self) -> None:
+        if self.best_weights:
+            self.load_state_dict(self.best_weights)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= {"curve": self.curve, "best_weights": self.best_weights}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curve, self.best_weights = checkpoint["curve"], checkpoint["best_weights"]
+        for logger in self.loggers:
+            for point in self.curve:
+                logger.log_metrics(point, int(point["epoch"]))
+
+    def _logged_loss(self, name: str, batch: Batch) -> Tensor:
+        losses = []
+        for fold, inputs, targets, intentions in batch.pieces:
+            network: Any = self.networks[fold]
+            logits = network.for_intentions(inputs, intentions).flatten(0, 1)
+            losses.append(cross_entropy(logits, targets.flatten(), reduction="sum"))
+        loss, n = torch.stack(losses).sum(), batch.n_targets
+        self.log(name, loss.detach() / n, on_step=False, on_epoch=True, batch_size=n, prog_bar=True)
+        return loss

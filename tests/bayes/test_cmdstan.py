@@ -6,8 +6,13 @@ import sys
 import pytest
 
 from intentinf import IntentinfError
-from intentinf.bayes.cmdstan import ensure_cmdstan, find_cmdstan
-from intentinf.bayes.compilation import compiled, compiler, stan_source
+from intentinf.bayes.stan.toolchain import (
+    compiled,
+    compiler,
+    ensure_cmdstan,
+    find_cmdstan,
+    stan_source,
+)
 
 
 def lay_out_cmdstan(folder, version):

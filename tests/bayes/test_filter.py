@@ -7,8 +7,8 @@ import torch
 
 from intentinf import InputError, infer
 from intentinf.bayes.config import FilterConfig, StanConfig
-from intentinf.bayes.filter import share_of
-from intentinf.bayes.particles import island_error
+from intentinf.bayes.filter.particles import island_error
+from intentinf.bayes.filter.refinement import share_of
 from tests.bayes.exact import (
     assert_close,
     brute_force,

@@ -9,7 +9,7 @@ from intentinf import InputError, infer
 from intentinf.bayes.config import FilterConfig, InferenceConfig, StanConfig
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
 from intentinf.bayes.own_evidence import evidence_from_arrays
-from intentinf.bayes.prior import resolve_prior
+from intentinf.bayes.probability import resolve_prior
 
 RNG = np.random.default_rng(0)
 FULL = [RNG.dirichlet(np.ones(5), (length, 3)) for length in (4, 2)]
@@ -113,7 +113,7 @@ def test_the_frame_has_the_plain_probability_and_the_users_columns():
 def test_a_users_column_never_replaces_a_result():
     sequences = pd.DataFrame({"fraction": ["x", "y"]})
     frame = infer(OBSERVED, (1.0,), sampler="filter", sequences=sequences).to_frame()
-    assert frame.loc[0, ["fraction", "fraction_own"]].tolist() == [1.0, "x"]
+    assert frame.loc[0, ["fraction", "own_fraction"]].tolist() == [1.0, "x"]
 
 
 def test_when_zeros_refute_every_intention_the_least_refuted_remain():
@@ -161,17 +161,16 @@ def test_a_saved_file_comes_back_whole(tmp_path):
     plain = evidence_from_arrays(spoilt(OBSERVED, 0), sequences=sequences)
     actions = plain.log_p.like(np.concatenate(ACTIONS))
     evidence = replace(
-        plain,
-        calibrated=plain.log_p.like(plain.log_p.values + 4),
+        plain.pooled_to(plain.log_p.like(plain.log_p.values + 4)),
         actions=actions,
         action_names=tuple("abcde"),
         simulated=True,
     )
     save_evidence(evidence, tmp_path / "evidence.npz")
     loaded = load_evidence(tmp_path / "evidence.npz")
-    for name in ("log_p", "calibrated", "actions"):
+    for name in ("log_p", "moves", "actions"):
         np.testing.assert_array_equal(getattr(loaded, name).values, getattr(evidence, name).values)
-    pd.testing.assert_frame_equal(loaded.sequences, evidence.sequences)
+    pd.testing.assert_frame_equal(loaded.table, evidence.table)
     assert (loaded.intentions, loaded.action_names) == (evidence.intentions, tuple("abcde"))
     assert (loaded.simulated, loaded.virtual_users) == (True, False)
 
@@ -183,8 +182,8 @@ def test_a_users_file_is_read(tmp_path):
     np.savez_compressed(tmp_path / "own.npz", **OWN_FILE, true_intention=[2, 0], user=[b"x", b"y"])
     evidence = load_evidence(tmp_path / "own.npz")
     np.testing.assert_allclose(np.exp(evidence.log_p.values), np.vstack(OBSERVED))
-    assert evidence.sequences["true_intention"].tolist() == ["2", "0"]
-    assert evidence.sequences["user"].tolist() == ["x", "y"]
+    assert evidence.table["true_intention"].tolist() == ["2", "0"]
+    assert evidence.table["user"].tolist() == ["x", "y"]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from scipy import stats
 
 from intentinf import InputError, IntentinfError, infer
 from intentinf.bayes.config import StanConfig
-from intentinf.bayes.diagnostics import diagnose, import_arviz
-from intentinf.locations import shipped
+from intentinf.bayes.stan.diagnostics import diagnose, import_arviz
+from intentinf.environment import shipped
 from tests.bayes.exact import assert_close, brute_force, dirichlet, random_evidence, summary
 
 PLAIN = shipped("stan_models") / "plain.stan"

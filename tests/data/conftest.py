@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from intentinf.data.config import EventsConfig
-from intentinf.data.loading import load_corpus
+from intentinf.data.loading import load_sequences
 from intentinf.errors import InputError
 
 ACTIONS = ["open fridge", "grab café", "NA", "None", "pour, stir", 'say "hi"', "wait"]
@@ -45,11 +45,11 @@ def log(truth):
 
 @pytest.fixture
 def by_id():
-    """A corpus as {sequence id: action names}."""
+    """A sequences as {sequence id: action names}."""
 
-    def convert(corpus):
-        pairs = zip(corpus.sequences["sequence_id"], corpus.actions, strict=True)
-        return {name: [corpus.action_names[code] for code in codes] for name, codes in pairs}
+    def convert(sequences):
+        pairs = zip(sequences.table["sequence_id"], sequences.actions, strict=True)
+        return {name: [sequences.action_names[code] for code in codes] for name, codes in pairs}
 
     return convert
 
@@ -61,7 +61,7 @@ def read(tmp_path):
     def save_and_read(content, name="log.csv", *, for_training=False, **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_corpus(EventsConfig(path=str(path), **options), for_training=for_training)
+        return load_sequences(EventsConfig(path=str(path), **options), for_training=for_training)
 
     return save_and_read
 

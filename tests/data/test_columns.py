@@ -6,16 +6,16 @@ import pytest
 
 from intentinf.data import limits
 from intentinf.data.config import EventsConfig
-from intentinf.data.loading import corpus_from_frame
+from intentinf.data.loading import sequences_from_frame
 from intentinf.errors import InputError
 
 
 def test_canonical_names_win(read, by_id):
     text = "session,sequence_id,label,intention,timestamp,step,event,action\n"
-    corpus = read(text + "x,1,l,tea,1,2,e,b\nx,1,l,tea,2,1,e,a\n")
-    assert by_id(corpus) == {"1": ["a", "b"]}
-    assert corpus.intentions == ("tea",)
-    assert corpus.sequences.loc[0, "label"] == "l"
+    sequences = read(text + "x,1,l,tea,1,2,e,b\nx,1,l,tea,2,1,e,a\n")
+    assert by_id(sequences) == {"1": ["a", "b"]}
+    assert sequences.intentions == ("tea",)
+    assert sequences.table.loc[0, "label"] == "l"
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ def test_a_tie_or_a_missing_column_names_the_override(header, key, refusal):
 
 def test_overrides_ignore_case_and_free_a_tie(read, refusal, by_id):
     text = "title\nVisit No;Activity;Event\n1;tea;boil\n"
-    corpus = read(text, sequence_column="visit_no", intention_column="activity")
-    assert (by_id(corpus), corpus.intentions) == ({"1": ["boil"]}, ("tea",))
+    sequences = read(text, sequence_column="visit_no", intention_column="activity")
+    assert (by_id(sequences), sequences.intentions) == ({"1": ["boil"]}, ("tea",))
     assert "no column 'verb'" in refusal(text, action_column="verb")
 
 
@@ -54,33 +54,33 @@ def test_a_joined_id_neither_merges_nor_splits_sequences(refusal):
 def test_trial_numbers_that_repeat_between_users(read, refusal, by_id):
     text = "participant,trial,action\nA,1,a\nB,1,b\n"
     assert "row 3: sequence '1' has two users" in refusal(text)
-    corpus = read(text, sequence_column=["participant", "trial"])
-    assert by_id(corpus) == {"A/1": ["a"], "B/1": ["b"]}
-    assert corpus.sequences["user"].tolist() == ["A", "B"]
+    sequences = read(text, sequence_column=["participant", "trial"])
+    assert by_id(sequences) == {"A/1": ["a"], "B/1": ["b"]}
+    assert sequences.table["user"].tolist() == ["A", "B"]
 
 
 def test_a_label_may_stand_once_but_not_change(read, refusal):
-    assert read("case,goal,action\n1,,a\n1,tea,b\n").sequences["intention"].tolist() == ["tea"]
+    assert read("case,goal,action\n1,,a\n1,tea,b\n").table["intention"].tolist() == ["tea"]
     message = refusal("case,goal,action\n1,tea,a\n1,soup,b\n")
     assert "row 3: sequence '1' has two intentions" in message
 
 
 def test_ids_stay_text_and_sort_naturally(read):
-    corpus = read("case,action\ns10,a\n7,a\ns9,a\n007,a\nNA,a\n")
-    assert corpus.sequences["sequence_id"].tolist() == ["007", "7", "NA", "s9", "s10"]
+    sequences = read("case,action\ns10,a\n7,a\ns9,a\n007,a\nNA,a\n")
+    assert sequences.table["sequence_id"].tolist() == ["007", "7", "NA", "s9", "s10"]
 
 
 def test_case_of_actions(read):
     text = "case,action\n1,Open\n1,open\n1,open\n1,a\n1,A\n"
-    corpus = read(text)
-    assert set(corpus.action_names) == {"open", "a", "A"}
-    assert any("only in case" in note for note in corpus.notes)
+    sequences = read(text)
+    assert set(sequences.action_names) == {"open", "a", "A"}
+    assert any("only in case" in note for note in sequences.notes)
     assert len(read(text, case_sensitive=True).action_names) == 4
 
 
 def test_own_columns_are_kept_and_never_overwrite_ours(read):
     text = "case,goal,action,Probability,fraction,condition,x,nothing\n"
-    table = read(text + "1,tea,a,0.5,1,,3,\n1,tea,b,0.5,1,007,4,\n").sequences
+    table = read(text + "1,tea,a,0.5,1,,3,\n1,tea,b,0.5,1,007,4,\n").table
     own = table.iloc[0, 4:].to_dict()
     assert own == {"own_Probability": "0.5", "own_fraction": "1", "condition": "007"}
 
@@ -104,9 +104,9 @@ def test_own_columns_are_kept_and_never_overwrite_ours(read):
 )
 def test_a_row_for_each_sequence(cell, options, by_id):
     frame = pd.DataFrame({"actions": [cell, cell], "goal": ["tea", "soup"], "date": "someday"})
-    corpus = corpus_from_frame(frame, EventsConfig(**options), for_training=False)
-    assert by_id(corpus) == {"1": ["open door", "NA"], "2": ["open door", "NA"]}
-    assert corpus.sequences["intention"].tolist() == ["tea", "soup"]
+    sequences = sequences_from_frame(frame, EventsConfig(**options), for_training=False)
+    assert by_id(sequences) == {"1": ["open door", "NA"], "2": ["open door", "NA"]}
+    assert sequences.table["intention"].tolist() == ["tea", "soup"]
 
 
 def test_unclear_or_broken_lists(read, refusal, by_id):
@@ -138,9 +138,9 @@ def test_dataframes_of_any_dtype(by_id):
         }
     ).set_index("sequence_id")
     before = frame.drop(columns="image").copy()
-    corpus = corpus_from_frame(frame, for_training=False)
-    assert by_id(corpus) == {"1": ["3", "b"], "2": ["3"]}
-    assert corpus.sequences.to_numpy().tolist() == [
+    sequences = sequences_from_frame(frame, for_training=False)
+    assert by_id(sequences) == {"1": ["3", "b"], "2": ["3"]}
+    assert sequences.table.to_numpy().tolist() == [
         ["1", "7", "test", "0"],
         ["2", "", "unlabelled", ""],
     ]
@@ -150,7 +150,7 @@ def test_dataframes_of_any_dtype(by_id):
 @pytest.mark.parametrize("frame", [pd.DataFrame(), pd.DataFrame({"action": []}), [["a"]]], ids=str)
 def test_what_is_no_log_is_refused(frame):
     with pytest.raises(InputError):
-        corpus_from_frame(frame, for_training=False)
+        sequences_from_frame(frame, for_training=False)
 
 
 @pytest.mark.parametrize(
@@ -164,4 +164,4 @@ def test_what_is_no_log_is_refused(frame):
 )
 def test_limits(columns, words):
     with pytest.raises(InputError, match=words):
-        corpus_from_frame(pd.DataFrame(columns), for_training=False)
+        sequences_from_frame(pd.DataFrame(columns), for_training=False)

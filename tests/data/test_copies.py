@@ -6,7 +6,7 @@ import intentinf
 from intentinf.data.config import EventsConfig, KeyboardMouseSimConfig
 from intentinf.data.copies import originals
 from intentinf.data.folds import deal_folds
-from intentinf.data.loading import corpus_from_frame, load_corpus
+from intentinf.data.loading import load_sequences, sequences_from_frame
 
 N = 120
 
@@ -22,21 +22,21 @@ def noise(seed=0, length=12, times=2, **columns):
 
 @pytest.mark.parametrize("times", [2, 3])
 def test_each_copy_is_traced_to_its_first(times):
-    corpus = corpus_from_frame(noise(times=times))
-    assert originals(corpus).tolist() == list(range(N)) * times
+    sequences = sequences_from_frame(noise(times=times))
+    assert originals(sequences).tolist() == list(range(N)) * times
 
 
 def test_short_sequences_and_routines_match_by_chance():
     routine = pd.DataFrame(
         {"goal": list("xy") * 10, "actions": [list("abcdefgh"), list("hgfedcba")] * 10}
     )
-    corpora = [
-        *(corpus_from_frame(log) for log in (noise(length=3, times=1), routine)),
-        load_corpus(KeyboardMouseSimConfig()),
+    data_sets = [
+        *(sequences_from_frame(log) for log in (noise(length=3, times=1), routine)),
+        load_sequences(KeyboardMouseSimConfig()),
     ]
-    for corpus in corpora:
-        assert len({each.tobytes() for each in corpus.actions}) < len(corpus)
-        assert originals(corpus).tolist() == list(range(len(corpus)))
+    for sequences in data_sets:
+        assert len({each.tobytes() for each in sequences.actions}) < len(sequences)
+        assert originals(sequences).tolist() == list(range(len(sequences)))
 
 
 USERS = {
@@ -50,8 +50,10 @@ USERS = {
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("users", USERS)
 def test_copies_stay_in_one_split_and_one_fold(users, seed):
-    corpus = corpus_from_frame(noise(seed, user=USERS[users]), EventsConfig(seed=seed))
-    table = corpus.sequences.assign(fold=deal_folds(corpus, 4, seed), session=np.arange(2 * N) % N)
+    sequences = sequences_from_frame(noise(seed, user=USERS[users]), EventsConfig(seed=seed))
+    table = sequences.table.assign(
+        fold=deal_folds(sequences, 4, seed), session=np.arange(2 * N) % N
+    )
     assert 0.1 < (table["split"] == "test").mean() < 0.3
     assert table["fold"].value_counts().between(0.1 * 2 * N, 0.4 * 2 * N).all()
     for whole in ["session", *["user"] * (users in ("the same", "a second account"))]:

@@ -4,12 +4,17 @@ import pandas as pd
 import pytest
 
 from intentinf.data.config import EventsConfig, WahSimConfig
-from intentinf.data.description import describe, describe_dataset, split_counts, telling_actions
-from intentinf.data.loading import corpus_from_frame, load_corpus
+from intentinf.data.loading import load_sequences, sequences_from_frame
+from intentinf.reporting.description import (
+    describe,
+    describe_dataset,
+    split_counts,
+    telling_actions,
+)
 
 
 @pytest.fixture
-def corpus():
+def sequences():
     rows = [
         ("train", "tea", ["go", "boil", "boil"]),
         ("train", "tea", ["go", "boil"]),
@@ -19,11 +24,11 @@ def corpus():
         ("test", "toast", ["butter", "butter", "boil"]),
         ("test", "", ["go", "go"]),
     ]
-    return corpus_from_frame(pd.DataFrame(rows, columns=["split", "goal", "actions"]))
+    return sequences_from_frame(pd.DataFrame(rows, columns=["split", "goal", "actions"]))
 
 
-def test_split_counts(corpus):
-    assert split_counts(corpus).to_numpy().tolist() == [
+def test_split_counts(sequences):
+    assert split_counts(sequences).to_numpy().tolist() == [
         ["train", "tea", 2, 5],
         ["train", "toast", 2, 3],
         ["test", "tea", 1, 2],
@@ -32,8 +37,8 @@ def test_split_counts(corpus):
     ]
 
 
-def test_telling_actions_are_chosen_on_training_data(corpus):
-    table = telling_actions(corpus)
+def test_telling_actions_are_chosen_on_training_data(sequences):
+    table = telling_actions(sequences)
     assert dict(zip(table["action"], table["tells"], strict=True)) == {
         "boil": "tea",
         "slice": "toast",
@@ -41,17 +46,17 @@ def test_telling_actions_are_chosen_on_training_data(corpus):
 
 
 def test_telling_actions_are_counted_in_every_split(by_id):
-    corpus = load_corpus(WahSimConfig())
-    rows = zip(corpus.sequences.itertuples(), by_id(corpus).values(), strict=True)
+    sequences = load_sequences(WahSimConfig())
+    rows = zip(sequences.table.itertuples(), by_id(sequences).values(), strict=True)
     counts = Counter((action, row.split, row.intention) for row, steps in rows for action in steps)
-    table = telling_actions(corpus)
+    table = telling_actions(sequences)
     keys = table[["action", "split", "intention"]].itertuples(index=False, name=None)
     assert len(table) == 9 * 9
     assert table["count"].tolist() == [counts[key] for key in keys]
 
 
-def test_the_description(corpus):
-    lines = [" ".join(line.split()) for line in describe(corpus).splitlines()]
+def test_the_description(sequences):
+    lines = [" ".join(line.split()) for line in describe(sequences).splitlines()]
     for expected in (
         "events: 7 sequences, 15 events, 4 distinct actions, 2 intentions, 0 users",
         "tea 2 1 0",

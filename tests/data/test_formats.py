@@ -1,4 +1,4 @@
-"""However a log is saved, it gives the same corpus or says why not."""
+"""However a log is saved, it gives the same sequences or says why not."""
 
 import gzip
 import io
@@ -14,8 +14,8 @@ import pytest
 
 from intentinf.data import limits
 from intentinf.data.config import EventsConfig
-from intentinf.data.loading import corpus_from_frame, load_corpus
-from intentinf.data.storage import corpus_digest
+from intentinf.data.loading import load_sequences, sequences_from_frame
+from intentinf.data.sequences_file import sequences_digest
 from intentinf.errors import InputError
 
 
@@ -104,19 +104,19 @@ WAYS_TO_SAVE = {
 
 
 @pytest.mark.parametrize("name", WAYS_TO_SAVE)
-def test_every_way_to_save_gives_the_same_corpus(name, log, truth, read, by_id):
-    corpus = read(WAYS_TO_SAVE[name](log), name, for_training=True)
-    assert by_id(corpus) == truth
-    assert corpus.intentions == ("make tea", "Müsli")
-    assert corpus_digest(corpus) == corpus_digest(corpus_from_frame(log))
+def test_every_way_to_save_gives_the_same_sequences(name, log, truth, read, by_id):
+    sequences = read(WAYS_TO_SAVE[name](log), name, for_training=True)
+    assert by_id(sequences) == truth
+    assert sequences.intentions == ("make tea", "Müsli")
+    assert sequences_digest(sequences) == sequences_digest(sequences_from_frame(log))
 
 
 @pytest.mark.parametrize("word", ["café", "señal", "Größe", "crème brûlée", "smørrebrød", "5 €"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_one_accented_label_in_a_long_file(word, encoding, read):
     text = "sequence_id,action\n" + "1,--->\n" * 3000 + f"1,{word}\n" + "1,--->\n" * 3000
-    corpus = read(text.encode(encoding))
-    assert set(corpus.action_names) == {"--->", word}
+    sequences = read(text.encode(encoding))
+    assert set(sequences.action_names) == {"--->", word}
 
 
 @pytest.mark.parametrize(
@@ -187,16 +187,16 @@ def test_xml_entities_are_not_resolved(tmp_path, refusal):
 def test_xes_traces_stay_apart_without_distinct_names(read, by_id):
     name = '<string key="concept:name" value="{}"/>'.format
     traces = [f"{name('t')}<event>{name('a')}</event>"] * 2 + [f"<event>{name('b')}</event>", ""]
-    corpus = read("<log><trace>" + "</trace><trace>".join(traces) + "</trace></log>", "log.xes")
-    assert sorted(by_id(corpus).values()) == [["a"], ["a"], ["b"]]
-    assert any("without events" in note for note in corpus.notes)
+    sequences = read("<log><trace>" + "</trace><trace>".join(traces) + "</trace></log>", "log.xes")
+    assert sorted(by_id(sequences).values()) == [["a"], ["a"], ["b"]]
+    assert any("without events" in note for note in sequences.notes)
 
 
 def test_json_with_nested_events(read, by_id):
     events = [{"step": 2, "action": "b"}, {"step": 1, "action": "a"}]
-    corpus = read(json.dumps({"session": 7, "user": {"id": "u"}, "events": events}), "log.jsonl")
-    assert by_id(corpus) == {"7": ["a", "b"]}
-    assert corpus.sequences["user"].tolist() == ["u"]
+    sequences = read(json.dumps({"session": 7, "user": {"id": "u"}, "events": events}), "log.jsonl")
+    assert by_id(sequences) == {"7": ["a", "b"]}
+    assert sequences.table["user"].tolist() == ["u"]
 
 
 def test_sheets_and_merged_cells(read, refusal, by_id):
@@ -229,24 +229,24 @@ def test_a_folder_of_mixed_formats(tmp_path, log):
     (tmp_path / "b.parquet").write_bytes(log[30:].to_parquet())
     for litter in ("._a.csv", "README.txt", "plot.png"):
         (tmp_path / litter).write_bytes(b"\0")
-    corpus = load_corpus(EventsConfig(path=str(tmp_path)))
-    assert corpus_digest(corpus) == corpus_digest(corpus_from_frame(log))
-    assert any("plot.png" in note for note in corpus.notes)
+    sequences = load_sequences(EventsConfig(path=str(tmp_path)))
+    assert sequences_digest(sequences) == sequences_digest(sequences_from_frame(log))
+    assert any("plot.png" in note for note in sequences.notes)
 
 
 def test_a_file_for_each_sequence_and_a_folder_for_each_intention(tmp_path, log, truth, by_id):
     for (intention, name), rows in log.groupby(["intention", "sequence_id"]):
         (tmp_path / intention).mkdir(exist_ok=True)
         rows[["step", "action"]].to_csv(tmp_path / intention / f"{name}.csv", index=False)
-    corpus = load_corpus(EventsConfig(path=str(tmp_path), intention_column="folder"))
-    assert {name[-3:]: actions for name, actions in by_id(corpus).items()} == truth
-    assert corpus.intentions == ("make tea", "Müsli")
+    sequences = load_sequences(EventsConfig(path=str(tmp_path), intention_column="folder"))
+    assert {name[-3:]: actions for name, actions in by_id(sequences).items()} == truth
+    assert sequences.intentions == ("make tea", "Müsli")
 
 
 def test_files_named_after_splits(tmp_path, log):
     for name, rows in log.groupby(log["user"].eq("P3").map({True: "test", False: "train"})):
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
-    table = load_corpus(EventsConfig(path=str(tmp_path))).sequences
+    table = load_sequences(EventsConfig(path=str(tmp_path))).table
     assert (table["split"] == "test").equals(table["user"] == "P3")
 
 
@@ -254,16 +254,16 @@ def test_an_id_in_two_files_is_not_joined_blindly(tmp_path, by_id):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"trial,action\n1,{name}\n")
     with pytest.raises(InputError, match=r"b\.csv, row 2.*a\.csv, row 2"):
-        load_corpus(EventsConfig(path=str(tmp_path)), for_training=False)
+        load_sequences(EventsConfig(path=str(tmp_path)), for_training=False)
     config = EventsConfig(path=str(tmp_path), sequence_column=["file", "trial"])
-    assert by_id(load_corpus(config, for_training=False)) == {"a/1": ["a"], "b/1": ["b"]}
+    assert by_id(load_sequences(config, for_training=False)) == {"a/1": ["a"], "b/1": ["b"]}
 
 
 def test_a_csv_imports_no_other_formats_library(tmp_path):
     (tmp_path / "log.csv").write_text("action\na\n")
     code = (
         "import sys; from intentinf.data.loading import *;"
-        "load_corpus(EventsConfig(path=sys.argv[1]), for_training=False); print(*sys.modules)"
+        "load_sequences(EventsConfig(path=sys.argv[1]), for_training=False); print(*sys.modules)"
     )
     command = [sys.executable, "-c", code, tmp_path / "log.csv"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()

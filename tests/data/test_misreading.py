@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from intentinf.data.config import EventsConfig
-from intentinf.data.description import describe_dataset
-from intentinf.data.loading import corpus_from_frame, load_corpus
+from intentinf.data.loading import load_sequences, sequences_from_frame
 from intentinf.errors import InputError
+from intentinf.reporting.description import describe_dataset
 
 DOUBTFUL = {
     "a duration": ("time", ["812", "95", "430"]),
@@ -44,15 +44,15 @@ def test_a_doubtful_column_never_reorders_a_file(column, values, suffix, read, r
 def test_typed_durations_sort_only_when_named(values, by_id):
     frame = pd.DataFrame({"case": "s", "time": values, "action": list("cab")})
     with pytest.raises(InputError, match="neither a step number"):
-        corpus_from_frame(frame, for_training=False)
-    corpus = corpus_from_frame(frame, EventsConfig(order_column="time"), for_training=False)
-    assert by_id(corpus) == {"s": list("abc")}
+        sequences_from_frame(frame, for_training=False)
+    sequences = sequences_from_frame(frame, EventsConfig(order_column="time"), for_training=False)
+    assert by_id(sequences) == {"s": list("abc")}
 
 
 def test_seconds_since_1970_are_a_date_and_time(read, by_id):
-    corpus = read("case,time,action\ns,1700000009,b\ns,1700000002,a\n")
-    assert by_id(corpus) == {"s": ["a", "b"]}
-    assert corpus.notes == ("Sorted by 'time', which changed the order of 1 sequence.",)
+    sequences = read("case,time,action\ns,1700000009,b\ns,1700000002,a\n")
+    assert by_id(sequences) == {"s": ["a", "b"]}
+    assert sequences.notes == ("Sorted by 'time', which changed the order of 1 sequence.",)
 
 
 def test_one_slip_among_equal_times_reverses_no_other_sequence(read, by_id):
@@ -65,8 +65,8 @@ def test_one_slip_among_equal_times_reverses_no_other_sequence(read, by_id):
 @pytest.mark.parametrize("inner", ["timestamp", "ts"])
 def test_a_sessions_time_does_not_hide_those_of_its_events(inner, read, by_id):
     events = [{"id": 1, "action": "b", inner: 2}, {"id": 2, "action": "a", inner: 1}]
-    corpus = read(json.dumps({"id": "s", "timestamp": 0, "events": events}), "log.jsonl")
-    assert by_id(corpus) == {"s": ["a", "b"]}
+    sequences = read(json.dumps({"id": "s", "timestamp": 0, "events": events}), "log.jsonl")
+    assert by_id(sequences) == {"s": ["a", "b"]}
 
 
 def test_two_lists_of_events_are_a_choice(read, refusal, by_id):
@@ -84,8 +84,8 @@ def test_objects_are_no_actions(suffix, refusal):
 
 def test_a_list_of_objects_is_read_once_it_is_named(read, by_id):
     log = json.dumps([{"id": 0, "turns": [{"act": "boil"}, {"act": "pour"}]}])
-    corpus = read(log, "log.json", records="turns", action_column="act")
-    assert by_id(corpus) == {"0": ["boil", "pour"]}
+    sequences = read(log, "log.json", records="turns", action_column="act")
+    assert by_id(sequences) == {"0": ["boil", "pour"]}
 
 
 @pytest.mark.parametrize(
@@ -101,8 +101,8 @@ def test_xes_names_its_own_actions(classifiers, actions, read, by_id):
         return "".join(f'<string key="{key}" value="{value}"/>' for key, value in values.items())
 
     events = "".join(f"<event>{event(name)}</event>" for name in ("apply", "check"))
-    corpus = read(f"<log>{classifiers}<trace>{events}</trace></log>", "log.xes")
-    assert list(by_id(corpus).values()) == [actions]
+    sequences = read(f"<log>{classifiers}<trace>{events}</trace></log>", "log.xes")
+    assert list(by_id(sequences).values()) == [actions]
 
 
 def test_starts_and_completions_are_pointed_out_with_a_way_to_keep_one(read, refusal, by_id):
@@ -121,7 +121,9 @@ def test_ids_that_are_in_several_files_are_joined_on_request_only(tmp_path, by_i
         )
 
     def read(**options):
-        return by_id(load_corpus(EventsConfig(path=str(tmp_path), **options), for_training=False))
+        return by_id(
+            load_sequences(EventsConfig(path=str(tmp_path), **options), for_training=False)
+        )
 
     with pytest.raises(InputError, match=r"\[file,case\].*dataset\.join_files=true"):
         read()
@@ -133,8 +135,8 @@ def test_ids_that_are_in_several_files_are_joined_on_request_only(tmp_path, by_i
 def test_a_row_with_a_known_word_is_not_taken_for_the_header(word, read, refusal, by_id):
     log = f"clip,dish,verb\nc1,tea,boil\nc2,toast,{word}\nc2,toast,slice\n"
     assert "among 'clip', 'dish', 'verb'" in refusal(log)
-    corpus = read(log, sequence_column="clip", action_column="verb")
-    assert by_id(corpus) == {"c1": ["boil"], "c2": [word, "slice"]}
+    sequences = read(log, sequence_column="clip", action_column="verb")
+    assert by_id(sequences) == {"c1": ["boil"], "c2": [word, "slice"]}
 
 
 @pytest.mark.parametrize(
@@ -149,13 +151,15 @@ def test_a_file_without_a_header_is_called_so(log, offered, refusal):
 @pytest.mark.parametrize("column", ["player", "seat"])
 def test_people_are_kept_apart_or_the_split_says_that_they_are_not(column):
     rows = [(f"p{n % 5}", "gh"[n % 2], n, ["x", "y"]) for n in range(40)]
-    corpus = corpus_from_frame(pd.DataFrame(rows, columns=[column, "goal", "serial", "actions"]))
+    sequences = sequences_from_frame(
+        pd.DataFrame(rows, columns=[column, "goal", "serial", "actions"])
+    )
     if column == "player":
-        assert (corpus.sequences.groupby("user")["split"].nunique() == 1).all()
-        assert corpus.sequences["user"].nunique() == 5
+        assert (sequences.table.groupby("user")["split"].nunique() == 1).all()
+        assert sequences.table["user"].nunique() == 5
     else:
-        assert "by sequence" in corpus.notes[0]
-        assert "could be people: 'seat';" in corpus.notes[0]
+        assert "by sequence" in sequences.notes[0]
+        assert "could be people: 'seat';" in sequences.notes[0]
 
 
 def test_a_log_that_cannot_be_split_is_not_described_as_test_data(tmp_path):
@@ -170,4 +174,4 @@ def test_a_log_that_cannot_be_split_is_not_described_as_test_data(tmp_path):
 )
 def test_intentions_that_are_all_numbers_sort_by_value(labels):
     frame = pd.DataFrame({"goal": labels[::-1], "actions": "a;b"})
-    assert corpus_from_frame(frame, for_training=False).intentions == tuple(labels)
+    assert sequences_from_frame(frame, for_training=False).intentions == tuple(labels)

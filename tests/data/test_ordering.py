@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from intentinf.data.loading import corpus_from_frame
+from intentinf.data.loading import sequences_from_frame
 
 
 def shuffled(values, column="time"):
@@ -84,8 +84,10 @@ def test_values_that_do_not(values, words, refusal):
 
 @pytest.mark.parametrize(("day_first", "actions"), [(True, ["b", "a"]), (False, ["a", "b"])])
 def test_day_first_settles_it(day_first, actions, read, by_id):
-    corpus = read(shuffled(["01/02/2024", "02/01/2024"]), day_first=day_first, order_column="time")
-    assert by_id(corpus) == {"1": actions}
+    sequences = read(
+        shuffled(["01/02/2024", "02/01/2024"]), day_first=day_first, order_column="time"
+    )
+    assert by_id(sequences) == {"1": actions}
 
 
 def test_date_and_time_in_two_columns(log, truth, read, by_id):
@@ -119,4 +121,4 @@ def test_a_repeated_step_is_two_sequences_under_one_id(read, refusal, by_id):
 def test_any_timestamp_column_or_index_gives_the_order(read, by_id):
     assert by_id(read(shuffled([1, 2, 3], "Recording timestamp [ms]"))) == {"1": list("abc")}
     frame = pd.DataFrame({"case": 1, "action": list("bca")}, pd.to_datetime([2, 3, 1], unit="s"))
-    assert by_id(corpus_from_frame(frame, for_training=False)) == {"1": list("abc")}
+    assert by_id(sequences_from_frame(frame, for_training=False)) == {"1": list("abc")}

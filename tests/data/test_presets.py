@@ -11,7 +11,6 @@ from random import Random
 import pandas as pd
 import pytest
 
-from intentinf.data import captaincook, wah
 from intentinf.data.config import (
     DATASETS,
     WAH_ACTIVITIES,
@@ -21,8 +20,9 @@ from intentinf.data.config import (
     KeyboardMouseSimConfig,
     WahConfig,
 )
-from intentinf.data.loading import load_corpus
-from intentinf.data.wah_sim import simulate_episode
+from intentinf.data.loading import load_sequences
+from intentinf.data.presets import captaincook, wah
+from intentinf.data.presets.wah_sim import simulate_episode
 from intentinf.errors import InputError, IntentinfError
 
 
@@ -32,7 +32,7 @@ from intentinf.errors import InputError, IntentinfError
 )
 def test_a_missing_path_says_what_to_get(name, hint):
     with pytest.raises(InputError, match=rf"needs dataset\.path.*{hint}"):
-        load_corpus(DATASETS[name]())
+        load_sequences(DATASETS[name]())
 
 
 @pytest.fixture
@@ -57,24 +57,24 @@ def episodes(tmp_path):
 def test_wah_from_its_zip_and_its_folder(tmp_path, episodes, by_id):
     archive = shutil.make_archive(tmp_path / "watch_data", "zip", tmp_path, "watch_data")
     for path in (archive, tmp_path, tmp_path / "watch_data"):
-        assert by_id(load_corpus(WahConfig(path=str(path), all_activities=True))) == episodes
-    corpus = load_corpus(WahConfig(path=archive))
-    assert corpus.intentions == ("put_fridge", "put_dishwasher", "read_book")
-    users = corpus.sequences.query("user != ''").groupby("split")["user"].nunique()
+        assert by_id(load_sequences(WahConfig(path=str(path), all_activities=True))) == episodes
+    sequences = load_sequences(WahConfig(path=archive))
+    assert sequences.intentions == ("put_fridge", "put_dishwasher", "read_book")
+    users = sequences.table.query("user != ''").groupby("split")["user"].nunique()
     assert users.to_dict() == {"test1": 2, "test2": 1}
-    assert corpus.notes[0].startswith("train, put_fridge: 6 episodes (published 1,375)")
+    assert sequences.notes[0].startswith("train, put_fridge: 6 episodes (published 1,375)")
 
 
 def test_wah_is_read_once_until_it_changes(tmp_path, episodes, monkeypatch, by_id):
     config = WahConfig(path=str(tmp_path))
-    first = load_corpus(config)
+    first = load_sequences(config)
     with monkeypatch.context() as patch:
         patch.delattr(wah.ijson, "items")
-        assert by_id(load_corpus(config)) == by_id(first)
+        assert by_id(load_sequences(config)) == by_id(first)
     file = tmp_path / "watch_data/gather_data_actiongraph_test.json"
     file.write_text(file.read_text()[:5000])
     with pytest.raises(InputError, match=r"actiongraph_test\.json.*cut off"):
-        load_corpus(config)
+        load_sequences(config)
 
 
 @pytest.mark.parametrize(
@@ -88,21 +88,21 @@ def test_wah_is_read_once_until_it_changes(tmp_path, episodes, monkeypatch, by_i
 def test_wah_in_another_layout_is_refused(tmp_path, episodes, content, words):
     (tmp_path / "watch_data/gather_data_actiongraph_test.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match=words):
-        load_corpus(WahConfig(path=str(tmp_path)))
+        load_sequences(WahConfig(path=str(tmp_path)))
 
 
 def test_keyboard_mouse(tmp_path, by_id):
-    simulated = by_id(load_corpus(KeyboardMouseSimConfig(n_repeats=2)))
+    simulated = by_id(load_sequences(KeyboardMouseSimConfig(n_repeats=2)))
     rows = [(*name.split("-"), action) for name, steps in simulated.items() for action in steps]
     rows.append(("P01", "Custom rule", "1", "bold"))
     path = tmp_path / "study.csv"
     pd.DataFrame(rows, columns=["Participant", "Rule", "Round", "Action"]).to_csv(path, index=False)
     with pytest.raises(InputError, match="repetition_column"):
-        load_corpus(KeyboardMouseConfig(path=str(path)))
-    corpus = load_corpus(KeyboardMouseConfig(path=str(path), repetition_column="round"))
-    assert {name.replace("/", "-"): steps for name, steps in by_id(corpus).items()} == simulated
-    assert set(corpus.sequences["user"][~corpus.is_training]) == {f"P{n}" for n in range(12, 17)}
-    assert "Left out 1 row whose rule has 'custom' in it." in corpus.notes
+        load_sequences(KeyboardMouseConfig(path=str(path)))
+    sequences = load_sequences(KeyboardMouseConfig(path=str(path), repetition_column="round"))
+    assert {name.replace("/", "-"): steps for name, steps in by_id(sequences).items()} == simulated
+    assert set(sequences.table["user"][~sequences.is_training]) == {f"P{n}" for n in range(12, 17)}
+    assert "Left out 1 row whose rule has 'custom' in it." in sequences.notes
 
 
 def test_breakfast_counts_a_performance_once(tmp_path, by_id):
@@ -111,9 +111,9 @@ def test_breakfast_counts_a_performance_once(tmp_path, by_id):
     for user in ("P03", "P16", "P29"):
         for view in ("cam01_{}_tea", "webcam01_{}_tea", "cam01_{}_milk"):
             (tmp_path / f"{user}_{view.format(user)}.xml").write_text(f"<All>{labels}</All>")
-    corpus = load_corpus(BreakfastConfig(path=str(tmp_path), fold=2))
-    assert list(by_id(corpus).values()) == [["take_cup", "pour"]] * 6
-    assert set(corpus.sequences["user"][~corpus.is_training]) == {"P16"}
+    sequences = load_sequences(BreakfastConfig(path=str(tmp_path), fold=2))
+    assert list(by_id(sequences).values()) == [["take_cup", "pour"]] * 6
+    assert set(sequences.table["user"][~sequences.is_training]) == {"P16"}
 
 
 @pytest.fixture
@@ -143,16 +143,16 @@ def served(tmp_path, monkeypatch):
 
 def test_captaincook_is_downloaded_once(served, by_id):
     expected = {f"1_{number}": ["pour", "stir"] for number in range(5)}
-    assert by_id(load_corpus(CaptainCookConfig())) == expected
-    assert by_id(load_corpus(CaptainCookConfig(path=str(served)))) == expected
+    assert by_id(load_sequences(CaptainCookConfig())) == expected
+    assert by_id(load_sequences(CaptainCookConfig(path=str(served)))) == expected
     (served / captaincook.STEPS).unlink()
-    assert by_id(load_corpus(CaptainCookConfig())) == expected
+    assert by_id(load_sequences(CaptainCookConfig())) == expected
 
 
 def test_captaincook_refuses_a_changed_or_missing_download(served):
     (served / captaincook.STEPS).write_text("{}")
     with pytest.raises(IntentinfError, match="checksum differs"):
-        load_corpus(CaptainCookConfig())
+        load_sequences(CaptainCookConfig())
     (served / captaincook.STEPS).unlink()
     with pytest.raises(IntentinfError, match=r"Could not download.*dataset\.path"):
-        load_corpus(CaptainCookConfig())
+        load_sequences(CaptainCookConfig())

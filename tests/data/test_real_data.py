@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intentinf.data import captaincook, wah
 from intentinf.data.config import WAH_ACTIVITIES, BreakfastConfig, CaptainCookConfig, EventsConfig
-from intentinf.data.description import describe
-from intentinf.data.loading import load_corpus
-from intentinf.data.storage import corpus_digest
+from intentinf.data.loading import load_sequences
+from intentinf.data.presets import captaincook, wah
+from intentinf.data.sequences_file import sequences_digest
+from intentinf.reporting.description import describe
 
 
 @pytest.mark.parametrize(
@@ -25,12 +25,17 @@ from intentinf.data.storage import corpus_digest
     ],
 )
 def test_event_files(real_data, name, sizes, lengths, repeats):
-    corpus = load_corpus(EventsConfig(path=str(real_data / "events" / f"{name}.csv")))
-    training = corpus.is_training
-    found = (training.sum(), (~training).sum(), len(corpus.intentions), len(corpus.action_names))
+    sequences = load_sequences(EventsConfig(path=str(real_data / "events" / f"{name}.csv")))
+    training = sequences.is_training
+    found = (
+        training.sum(),
+        (~training).sum(),
+        len(sequences.intentions),
+        len(sequences.action_names),
+    )
     assert found == sizes
-    assert np.quantile(corpus.actions.lengths, [0, 0.5, 1]) == pytest.approx(lengths, abs=0.5)
-    assert describe(corpus).endswith(repeats)
+    assert np.quantile(sequences.actions.lengths, [0, 0.5, 1]) == pytest.approx(lengths, abs=0.5)
+    assert describe(sequences).endswith(repeats)
 
 
 @pytest.mark.parametrize(
@@ -41,9 +46,9 @@ def test_event_files(real_data, name, sizes, lengths, repeats):
     ],
 )
 def test_native_files_agree_with_the_event_files(real_data, config, native, events):
-    ours = load_corpus(config(path=str(real_data / "native" / native)))
-    theirs = load_corpus(EventsConfig(path=str(real_data / "events" / events)))
-    assert corpus_digest(ours) == corpus_digest(theirs)
+    ours = load_sequences(config(path=str(real_data / "native" / native)))
+    theirs = load_sequences(EventsConfig(path=str(real_data / "events" / events)))
+    assert sequences_digest(ours) == sequences_digest(theirs)
 
 
 def test_the_pinned_checksums_are_those_of_the_real_files(real_data):
@@ -55,10 +60,10 @@ def test_the_pinned_checksums_are_those_of_the_real_files(real_data):
 def test_xes_logs(real_data):
     folder = real_data / "native/xes"
     config = EventsConfig(path=str(folder / "roadtraffic100traces.xes"))
-    fines = load_corpus(config, for_training=False)
+    fines = load_sequences(config, for_training=False)
     assert (len(fines), len(fines.actions.values)) == (100, 390)
     config = EventsConfig(path=str(folder / "06_bpic2013_closed.xes.gz"), intention_column="impact")
-    problems = load_corpus(config)
+    problems = load_sequences(config)
     assert (len(problems), len(problems.actions.values)) == (1487, 6660)
     assert problems.intentions == ("High", "Low", "Major", "Medium")
 
@@ -70,7 +75,7 @@ def test_wahs_official_episode_names_give_the_published_counts(real_data, tmp_pa
         listing["valid_action_with_walk"] = [[["[walk] <kitchen> (1)"]] * 2] * len(rows)
         text = f'{{"{part}_data": {listing.to_json(orient="records")}}}'
         (tmp_path / f"gather_data_actiongraph_{part}.json").write_text(text)
-    table = load_corpus(wah.WahConfig(path=str(tmp_path), all_activities=True)).sequences
+    table = load_sequences(wah.WahConfig(path=str(tmp_path), all_activities=True)).table
     counts = pd.crosstab(table["split"], table["intention"])[list(WAH_ACTIVITIES)]
     assert {split: tuple(row) for split, *row in counts.itertuples()} == wah.PUBLISHED_EPISODES
     users = table[table["user"] != ""].groupby("split")["user"].nunique()

@@ -5,13 +5,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 import intentinf
 from intentinf.bayes.config import TEN_FRACTIONS
 from intentinf.data.config import EventsConfig
-from intentinf.data.loading import load_corpus
-from intentinf.data.prefixes import prefix_lengths
-from intentinf.data.ragged import Ragged
-from intentinf.evaluation.baselines import baseline_probabilities
-from intentinf.evaluation.cross_validation import cross_validate, fold_corpora
+from intentinf.data.loading import load_sequences
+from intentinf.data.ragged import Ragged, prefix_lengths
+from intentinf.evaluation.baselines import PrefixCounts, baseline_probabilities
+from intentinf.evaluation.cross_validation import by_fold, cross_validate
 from intentinf.evaluation.model_metrics import model_metrics
-from intentinf.evaluation.prefix_counts import PrefixCounts
 from intentinf.evaluation.scores import accuracy, log_loss
 from intentinf.networks.config import NGramConfig
 from intentinf.training.config import Recipe
@@ -36,37 +34,37 @@ def test_features_are_scikit_learns_ngram_counts():
 
 
 def test_baselines_reach_their_reference_scores_on_breakfast(real_data):
-    corpus = load_corpus(EventsConfig(path=str(real_data / "events" / "breakfast.csv")))
-    test = corpus.take(~corpus.is_training)
+    sequences = load_sequences(EventsConfig(path=str(real_data / "events" / "breakfast.csv")))
+    test = sequences.take(~sequences.is_training)
     seen = prefix_lengths(test.actions.lengths, TEN_FRACTIONS)
-    for steps in baseline_probabilities(corpus, seed=0).values():
+    for steps in baseline_probabilities(sequences, seed=0).values():
         assert accuracy(steps.at_prefixes(seen), test.labels) == pytest.approx(0.933, abs=0.01)
         assert log_loss(steps.at_prefixes(seen), test.labels) == pytest.approx(0.16, abs=0.025)
 
 
 def test_cross_validation_scores_each_training_sequence_by_a_model_without_its_user():
-    corpus = simulate(n_train=48, n_test=6)
-    evidence, baselines = cross_validate(corpus, Recipe(vars(NGramConfig())), 2, baselines=True)
-    assert sorted(evidence.sequences["sequence_id"]) == sorted(f"s{n}" for n in range(48))
+    sequences = simulate(n_train=48, n_test=6)
+    evidence, baselines = cross_validate(sequences, Recipe(vars(NGramConfig())), 2, baselines=True)
+    assert sorted(evidence.table["sequence_id"]) == sorted(f"s{n}" for n in range(48))
     assert all((steps.offsets == evidence.log_p.offsets).all() for steps in baselines.values())
 
-    fold = next(fold_corpora(corpus, 2, seed=0))
+    fold = next(by_fold(sequences, 2, seed=0))
     held_out, rest = fold.take(~fold.is_training), fold.take(fold.is_training)
-    assert set(held_out.sequences["user"]).isdisjoint(rest.sequences["user"])
-    expected = intentinf.fit(rest, model="ngram").evidence(held_out).calibrated.values
-    np.testing.assert_allclose(evidence.calibrated.values[: len(expected)], expected)
+    assert set(held_out.table["user"]).isdisjoint(rest.table["user"])
+    expected = intentinf.fit(rest, model="ngram").evidence(held_out).moves.values
+    np.testing.assert_allclose(evidence.moves.values[: len(expected)], expected)
 
 
 def test_folds_that_leave_too_little_to_train_on_are_refused():
     with pytest.raises(intentinf.InputError, match="fewer than 2"):
-        next(fold_corpora(simulate(n_train=6, n_test=0), 5, seed=0))
+        next(by_fold(simulate(n_train=6, n_test=0), 5, seed=0))
 
 
-def test_model_metrics_are_what_a_tracker_lives_through(chain_model, chain_corpus):
-    test = chain_corpus.take(np.arange(480, 540))
+def test_model_metrics_are_what_a_tracker_lives_through(chain_model, chain_sequences):
+    test = chain_sequences.take(np.arange(480, 540))
     metrics = model_metrics(chain_model, test, chain_model.evidence(test), np.full(3, 1 / 3))
     foreseen, wrong, fractions = [], [], []
-    for sequence, truth in enumerate(test.sequences["intention"]):
+    for sequence, truth in enumerate(test.table["intention"]):
         tracker, actions, decisions = chain_model.track(error_rate=0.1), names(test, sequence), []
         for action in actions:
             foreseen.append(next(iter(tracker.belief.next_actions)) == action)

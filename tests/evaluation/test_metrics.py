@@ -28,7 +28,7 @@ def made_up(n=40, n_users=4):
             "hand": rng.choice(["left", "right"], n),
         }
     )
-    return Evidence(log_p, INTENTIONS, sequences)
+    return Evidence.of_network(log_p, INTENTIONS, sequences)
 
 
 def scored(evidence, group_by=(), **options):
@@ -46,7 +46,7 @@ def metrics():
 def steps():
     """Every step of every labelled sequence, worked out one at a time."""
     evidence, rows = made_up(), []
-    for log_p, row in zip(evidence.log_p, evidence.sequences.to_dict("records"), strict=True):
+    for log_p, row in zip(evidence.log_p, evidence.table.to_dict("records"), strict=True):
         for seen in range(1, len(log_p) + 1) if row["true_intention"] else ():
             joint = np.exp(log_p[:seen]).prod(axis=0)
             truth = INTENTIONS.index(row["true_intention"])
@@ -120,7 +120,7 @@ def test_users_are_resampled_where_there_are_ten_real_ones(n_users, virtual, uni
 def test_decisive_evidence_reaches_the_shares_ceiling():
     evidence = made_up()
     decisive = np.tile([0.0, -np.inf, -np.inf], (len(evidence.log_p.values), 1))
-    metrics = scored(replace(evidence, log_p=evidence.log_p.like(decisive)), alpha=0.5)
+    metrics = scored(replace(evidence, steps=evidence.steps.like(decisive[:, None])), alpha=0.5)
     overall = metrics["overall"]
     assert overall["top_share_mean"] == pytest.approx(overall["top_share_ceiling"], abs=1e-6)
     json.dumps(metrics, allow_nan=False)
@@ -128,7 +128,7 @@ def test_decisive_evidence_reaches_the_shares_ceiling():
 
 def test_without_labels_nothing_is_scored():
     evidence = made_up()
-    metrics = scored(replace(evidence, sequences=evidence.sequences.assign(true_intention="")))
+    metrics = scored(replace(evidence, table=evidence.table.assign(true_intention="")))
     assert metrics["n_scored"] == 0
     assert "overall" not in metrics
 

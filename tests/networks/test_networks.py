@@ -7,13 +7,13 @@ import torch
 from torch import nn
 
 from intentinf.data.ragged import Ragged
+from intentinf.data.sequences import Sequences, Vocabulary
 from intentinf.errors import InputError
-from intentinf.networks.building import build_network
-from intentinf.networks.checks import check_network
+from intentinf.networks.building import build, check_network
 from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
 from intentinf.networks.ngram import NGram
-from intentinf.recognition.ensemble import Ensemble
+from intentinf.recognition.sources import Networks, Source
 
 M, N = 7, 2
 VARIANTS = [
@@ -29,44 +29,52 @@ def random_tokens(lengths, seed=0):
     return Ragged.from_lengths(np.random.default_rng(seed).integers(M, size=sum(lengths)), lengths)
 
 
+def as_sequences(tokens):
+    rows = [{"sequence_id": str(number), "intention": "a"} for number in range(len(tokens))]
+    named = Sequences.from_lists("tokens", [list(map(str, each)) for each in tokens], rows, ("a",))
+    return Vocabulary(tuple(map(str, range(M))), True).encode(named)
+
+
+def read(networks, tokens):
+    return networks.read(as_sequences(tokens))[:, 0]
+
+
 @pytest.fixture(params=VARIANTS, ids=str)
-def ensemble(request):
+def networks(request):
     name, options = request.param
     torch.manual_seed(0)
     description = asdict(NETWORKS[name](**options))
     jobs = [
-        [build_network(description, M, N) for _fold in range(2)]
+        [build(description, Network, M, N) for _fold in range(2)]
         for _job in range(1 if name == "shared" else N)
     ]
     for seed, network in enumerate(network for job in jobs for network in job):
         if isinstance(network, NGram):
             network.count(random_tokens([30, 9], seed))
-    return Ensemble(jobs, M, N)
+    return Networks(M, N, jobs).eval().requires_grad_(False)
 
 
-def test_evidence_depends_on_neither_the_future_nor_the_padding(ensemble):
+def test_evidence_depends_on_neither_the_future_nor_the_padding(networks):
     tokens = random_tokens([45, 1, 17, 33])
-    together = tokens.like(ensemble.evidence(tokens))
+    together = tokens.like(read(networks, tokens))
     for sequence, evidence in zip(tokens, together, strict=True):
         for length in {1, len(sequence) // 2 + 1, len(sequence)}:
-            alone = ensemble.evidence(Ragged.from_sequences([sequence[:length]]))
+            alone = read(networks, Ragged.from_sequences([sequence[:length]]))
             np.testing.assert_allclose(alone, evidence[:length], atol=1e-5)
 
 
-def test_a_step_does_not_see_its_own_action(ensemble):
+def test_a_step_does_not_see_its_own_action(networks):
     # If it did, the probabilities of all the ways to end a prefix would not add up to one.
     prefix = random_tokens([5])[0]
     endings = Ragged.from_sequences([[*prefix, action] for action in range(M)])
-    last = ensemble.evidence(endings)[endings.offsets[1:] - 1]
+    last = read(networks, endings)[endings.offsets[1:] - 1]
     np.testing.assert_allclose(np.exp(last).sum(axis=0), 1, atol=1e-5)
 
 
-def test_a_stream_agrees_with_a_batch_past_the_context(ensemble):
-    tokens = random_tokens([45])
-    log_next, state = ensemble.start
-    for action, expected in zip(tokens[0], ensemble.evidence(tokens), strict=True):
-        np.testing.assert_allclose(log_next[:, action], expected, atol=1e-5)
-        log_next, state = ensemble.step(state, action)
+def test_a_batch_of_streams_agrees_with_reading_past_the_context(networks):
+    sequences = as_sequences(random_tokens([17, 45, 1, 33]))
+    stepped = Source.read(networks, sequences)
+    np.testing.assert_allclose(stepped, networks.read(sequences), atol=1e-5)
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
@@ -87,17 +95,6 @@ def test_ngram_matches_counting_by_hand(order):
             counts = np.array([grams[(*context, action)] for action in range(M)])
             expected = (counts + 1.5 * expected) / (counts.sum() + 1.5)
         np.testing.assert_allclose(found, expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("layers", [1, 2])
-def test_the_lstms_training_shortcut_has_the_plain_gradients(layers):
-    network = build_network(asdict(NETWORKS["lstm"](layers=layers, dropout=0)), M, N)
-    tokens = torch.as_tensor(random_tokens([30]).values).view(3, 10)
-    shortcut, plain = (
-        torch.autograd.grad(network.train(mode)(tokens).square().sum(), list(network.parameters()))
-        for mode in (True, False)
-    )
-    torch.testing.assert_close(shortcut, plain, atol=1e-4, rtol=1e-4)
 
 
 class Running(Network):

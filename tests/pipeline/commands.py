@@ -30,7 +30,7 @@ TINY = [*SMALL_DATA, *QUICK]
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        *("intentinf.training.job", "intentinf.training.assembly", "intentinf.pipeline.stage"),
+        *("intentinf.training.job", "intentinf.training.fitting", "intentinf.pipeline.conclusion"),
         *("intentinf.evaluation.baselines", "torch._dynamo", "matplotlib.figure", "wandb"),
     ]
 )

@@ -5,8 +5,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from intentinf.errors import InputError
-from intentinf.pipeline.arguments import for_hydra
-from intentinf.pipeline.intentions import select, select_all
+from intentinf.pipeline.overrides import for_hydra
+from intentinf.pipeline.settings import select, select_all
 from intentinf.pipeline.sweep import variant_name
 
 

@@ -8,7 +8,7 @@ import xarray as xr
 import intentinf
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.data.config import WahSimConfig
-from intentinf.data.loading import load_corpus
+from intentinf.data.loading import load_sequences
 from intentinf.reporting.spreadsheet import read_csv
 from tests.chains import names, simulate
 from tests.pipeline.commands import (
@@ -41,9 +41,9 @@ def main_job(tmp_path_factory):
 @pytest.fixture(scope="module")
 def test_log(tmp_path_factory):
     """The tiny run's test sequences, as a log without labels."""
-    corpus = load_corpus(WahSimConfig(n_train=24, n_test1=6, n_test2=3))
-    test = corpus.take(~corpus.is_training)
-    ids = test.sequences["sequence_id"].to_numpy()[test.actions.owners]
+    sequences = load_sequences(WahSimConfig(n_train=24, n_test1=6, n_test2=3))
+    test = sequences.take(~sequences.is_training)
+    ids = test.table["sequence_id"].to_numpy()[test.actions.owners]
     log = pd.DataFrame(
         {"sequence_id": ids, "action": np.array(test.action_names)[test.actions.values]}
     )
@@ -154,7 +154,7 @@ def test_a_subset_is_inferred_among_itself_and_reuses_a_lone_job(reference, tmp_
         load_evidence(folder / "evidence.npz") for folder in (tmp_path / "out", reference)
     )
     assert subset.intentions == ("put_fridge", "read_book")
-    kept = whole.sequences["true_intention"].isin(subset.intentions).to_numpy()
+    kept = whole.table["true_intention"].isin(subset.intentions).to_numpy()
     # Later steps may differ: an action that only the third intention trained on is now unknown.
     first_steps = np.ones((kept.sum(), 1), int)
     expected = whole.log_p.take(kept).at_prefixes(first_steps)[..., [0, 2]]
@@ -194,9 +194,9 @@ def test_cross_validation_scores_every_training_sequence_once(tmp_path):
 @pytest.fixture
 def study(tmp_path):
     """A log of six people in tmp_path/log.csv, without a split column."""
-    corpus = simulate(n_train=36, n_test=0)
-    log = corpus.sequences.drop(columns="split").assign(
-        actions=[names(corpus, n) for n in range(36)]
+    sequences = simulate(n_train=36, n_test=0)
+    log = sequences.table.drop(columns="split").assign(
+        actions=[names(sequences, n) for n in range(36)]
     )
     log.to_csv(tmp_path / "log.csv", index=False)
     return log

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -9,7 +10,7 @@ import uuid
 import psutil
 import pytest
 
-from intentinf.bayes.shards import Plan
+from intentinf.pipeline.work import is_done
 from tests.pipeline.commands import SMALL_DATA, TINY, Command, run
 from tests.pipeline.results import assert_same_result, contents, metrics
 
@@ -80,13 +81,13 @@ def test_finished_stan_shards_are_kept(tmp_path):
     run(*STAN, "output_dir=whole", cwd=tmp_path).ok()
     first = Command(*STAN, cwd=tmp_path)
     shards = tmp_path / "out" / "work" / "shards" / "result"
-    first.wait_until(lambda: any(shards.glob("results/[0-9]*.npz")))
+    first.wait_until(lambda: any(shards.glob("*/manifest.json")))
     os.killpg(first.process.pid, signal.SIGKILL)
     first.finish()
-    planned = Plan.read(shards)
-    left = len(planned.pending)
-    assert 0 < left < planned.n_shards
-    assert f"{left} of {planned.n_shards} shards" in run(*STAN, cwd=tmp_path).ok().err
+    n_done = sum(map(is_done, shards.iterdir()))
+    said = re.search(r"(\d+) of (\d+) shards left", run(*STAN, cwd=tmp_path).ok().err)
+    left, n_shards = map(int, said.groups())
+    assert 0 < left == n_shards - n_done < n_shards
     assert_same_result(tmp_path / "out", tmp_path / "whole")
 
 

@@ -1,12 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import log_softmax, softmax
 
+from intentinf.bayes.evidence import Evidence
 from intentinf.data.ragged import Ragged
-from intentinf.recognition.calibration import Calibration
-from intentinf.recognition.counts import Counts
-from intentinf.recognition.reading import Reading
+from intentinf.recognition.pooling import Pooling, Tally
+from intentinf.recognition.sources import Counts, Observation
 
 M, N = 5, 3
 
@@ -29,7 +31,9 @@ def test_counts_match_a_dense_table(seed):
     bigram /= bigram.sum(axis=1, keepdims=True)
 
     previous, actions = np.indices((M + 1, M)).reshape(2, -1)
-    found = np.exp(Counts.of(tokens, labels, M, N).evidence(previous, actions))
+    counts = Counts(M, N)
+    counts.fit(SimpleNamespace(actions=tokens, labels=labels))
+    found = counts.step(torch.tensor(previous), Observation(torch.tensor(actions)))[0].exp()
     np.testing.assert_allclose(found[:, 0], unigram[actions])
     np.testing.assert_allclose(found[:, 1], bigram[previous, actions])
 
@@ -42,8 +46,9 @@ def test_likelihoods_follow_the_formula(seed):
     evidence[tokens.values == -1] = 0
     (a, b), d, t, s = random.normal(size=(2, 3)), random.normal(size=M), -0.3, 0.2
     numbers = (np.array([a, b]), d, t, np.log(s), 6, 8, np.log(0.7), 0.01)
-    calibration = Calibration(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
-    found = calibration.log_likelihood(Reading(tokens, evidence))
+    pooling = Pooling(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
+    read = Evidence(tokens.like(evidence), ("network", "unigram", "bigram"), "abc", None, tokens)
+    found = tokens.like(pooling.log_likelihood(Tally.of(read)).numpy())
 
     for sequence, rows, likelihoods in zip(tokens, tokens.like(evidence), found, strict=True):
         known, sums, against = [], np.zeros(N), np.zeros(N)

@@ -4,8 +4,7 @@ from scipy.special import softmax
 from scipy.stats import binom
 
 from intentinf.data.ragged import Ragged
-from intentinf.recognition.decisions import _chance_above, find_threshold
-from intentinf.recognition.held_out import HeldOut
+from intentinf.recognition.decisions import HeldOut, _chance_above, find_threshold
 
 PRIOR = np.array([0.5, 0.5])
 

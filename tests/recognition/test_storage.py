@@ -13,7 +13,7 @@ from intentinf.networks.interface import Network
 from intentinf.recognition.storage import checksum
 from tests.chains import simulate
 
-CORPUS = simulate(n_train=36, n_test=6)
+SEQUENCES = simulate(n_train=36, n_test=6)
 
 
 class Bigram(Network):
@@ -29,17 +29,17 @@ class Bigram(Network):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_loaded_model_answers_as_the_saved_one(name, tmp_path):
-    model = intentinf.fit(CORPUS, model=name, trainer={"max_epochs": 1, "folds": 2})
+    model = intentinf.fit(SEQUENCES, model=name, trainer={"max_epochs": 1, "folds": 2})
     model.save(tmp_path / "modèle 1")
     loaded = intentinf.load(tmp_path / "modèle 1")
-    pd.testing.assert_frame_equal(loaded.predict(CORPUS), model.predict(CORPUS))
+    pd.testing.assert_frame_equal(loaded.predict(SEQUENCES), model.predict(SEQUENCES))
     assert loaded.track().update("cut") == model.track().update("cut")
     assert loaded.validation_score == model.validation_score
 
 
 def test_a_custom_class_loads_only_when_the_caller_names_it(tmp_path):
     options = {"model_options": {"scale": 2}, "trainer": {"max_epochs": 1}}
-    model = intentinf.fit(CORPUS, model=Bigram, **options)
+    model = intentinf.fit(SEQUENCES, model=Bigram, **options)
     model.save(tmp_path)
     with pytest.raises(intentinf.InputError, match="Bigram"):
         intentinf.load(tmp_path)
@@ -80,7 +80,7 @@ def test_a_damaged_model_is_refused(chain_model, tmp_path, pattern, change, mess
 
 
 def test_saving_replaces_a_model_and_nothing_else(chain_model, tmp_path):
-    intentinf.fit(CORPUS, model="ngram").save(tmp_path / "model")
+    intentinf.fit(SEQUENCES, model="ngram").save(tmp_path / "model")
     chain_model.save(tmp_path / "model")
     assert intentinf.load(tmp_path / "model").validation_score == chain_model.validation_score
     assert len(list((tmp_path / "model").iterdir())) == 2

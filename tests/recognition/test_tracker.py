@@ -1,11 +1,13 @@
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import intentinf
-from intentinf.recognition.reading import Reading
+from intentinf.recognition.pooling import misfit
+from intentinf.recognition.sources import Observation, map_state
 from tests.chains import ACTIONS, CHAINS, INTENTIONS, unlabelled, walk
 
 
@@ -26,17 +28,29 @@ def test_a_stream_agrees_with_batch_prediction(chain_model, seed):
     prior = np.random.default_rng(seed).dirichlet(np.ones(3))
     actions = stream(seed, length=30, intention=seed % 3)
     actions.insert(seed * 3, "juggle")
-    corpus, parts = unlabelled(actions), chain_model.parts
+    sequences = unlabelled(actions)
     beliefs = follow(chain_model.track(prior, share_window=99), actions)
 
-    batch = chain_model.evidence(corpus).probability(prior)[0]
+    batch = chain_model.evidence(sequences).probability(prior)[0]
     np.testing.assert_allclose(probabilities(beliefs), batch, atol=1e-5)
     shares = [share["mean"] for share in beliefs[-1].share.values()]
-    np.testing.assert_allclose(shares, chain_model.predict(corpus)["share_mean"], atol=1e-4)
-    misfit = Reading.of(parts.vocabulary.encode(corpus), parts.ensemble, parts.counts).misfit()
-    assert beliefs[-1].novelty == pytest.approx(
-        parts.held_out.novelty(misfit.values[-1], 31)[0], abs=0.01
-    )
+    np.testing.assert_allclose(shares, chain_model.predict(sequences)["share_mean"], atol=1e-4)
+    read = chain_model.sources.read(chain_model.vocabulary.encode(sequences))
+    novelty = chain_model.calibration.held_out.novelty(misfit(read).values[-1], 31)[0]
+    assert beliefs[-1].novelty == pytest.approx(novelty, abs=0.01)
+
+
+def test_one_step_serves_a_batch_of_streams_as_it_would_each_alone(chain_model):
+    streams = [stream(seed, 12, seed % 3) for seed in range(5)]
+    streams[1][4] = streams[3][0] = "juggle"
+    sequences, step = unlabelled(*streams), chain_model.step
+    encoded = chain_model.vocabulary.encode(sequences)
+    expected = chain_model.evidence(sequences).moves.cumsum().values
+    state = map_state(lambda part: part[[0] * len(streams)], step.start)
+    for position in range(12):
+        steps = encoded.actions.offsets[:-1] + position
+        outcome, state = step(state, Observation.at(encoded, steps))
+        np.testing.assert_allclose(outcome.log_likelihood, expected[steps], atol=1e-4)
 
 
 def test_the_share_covers_its_window_only(chain_model):
@@ -110,6 +124,7 @@ def test_memory_does_not_grow_with_the_stream(chain_model):
     for actions in (stream(0, 100), stream(1, 400)):
         follow(tracker, actions)
         gc.collect()
+        sys._clear_type_cache()  # which keeps thousands of attribute names alive
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] - held[0] < 400 * 24  # less than one float an action

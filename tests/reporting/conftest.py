@@ -3,12 +3,12 @@ import pytest
 
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.inference import infer
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 from intentinf.evaluation.metrics import score
 from intentinf.reporting.results import Results
 
 
-def made_up_corpus(intentions, n_test, n_users, splits, length, labelled):
+def made_up_sequences(intentions, n_test, n_users, splits, length, labelled):
     """Each intention has an action that it favours."""
     rng = np.random.default_rng(0)
     actions = [f"secret action {k}" for k in range(len(intentions) + 2)]
@@ -28,20 +28,20 @@ def made_up_corpus(intentions, n_test, n_users, splits, length, labelled):
                 "condition": f"secret condition {index % 2}",
             }
         )
-    return Corpus.from_lists("made up", sequences, rows, tuple(intentions))
+    return Sequences.from_lists("made up", sequences, rows, tuple(intentions))
 
 
-def counting_evidence(corpus):
+def counting_evidence(sequences):
     """From models that know only how often each intention takes each action."""
-    training, test = corpus.take(corpus.is_training), corpus.take(~corpus.is_training)
-    counts = np.ones((len(corpus.action_names), len(corpus.intentions)))
+    training, test = sequences.take(sequences.is_training), sequences.take(~sequences.is_training)
+    counts = np.ones((len(sequences.action_names), len(sequences.intentions)))
     np.add.at(counts, (training.actions.values, training.labels[training.actions.owners]), 1)
-    return Evidence(
+    return Evidence.of_network(
         test.actions.like(np.log(counts / counts.sum(axis=0))[test.actions.values]),
-        corpus.intentions,
-        test.sequences.rename(columns={"intention": "true_intention"}),
+        sequences.intentions,
+        test.table.rename(columns={"intention": "true_intention"}),
         actions=test.actions,
-        action_names=corpus.action_names,
+        action_names=sequences.action_names,
         simulated=True,
     )
 
@@ -55,20 +55,24 @@ def make_results():
         splits=("test",),
         length=8,
         labelled=True,
-        corpus=None,
+        sequences=None,
         sampler="filter",
         fractions=(0.1, 0.5, 1.0),
     ):
-        corpus = corpus or made_up_corpus(intentions, n_test, n_users, splits, length, labelled)
-        evidence = counting_evidence(corpus)
+        sequences = sequences or made_up_sequences(
+            intentions, n_test, n_users, splits, length, labelled
+        )
+        evidence = counting_evidence(sequences)
         posteriors = infer(evidence, fractions=fractions, sampler=sampler)
-        blurred = evidence.probability(posteriors.prior).values * 0.6 + 0.4 / len(corpus.intentions)
+        blurred = evidence.probability(posteriors.prior).values * 0.6 + 0.4 / len(
+            sequences.intentions
+        )
         metrics = score(posteriors, {"logistic_regression": evidence.log_p.like(blurred)})
         metrics |= {"convergence": posteriors.convergence(), "validation_score": 0.25}
         curve = [{"epoch": k, "train_loss": 1 / k, "val_loss": 1.5 / k} for k in (1, 2, 3)]
-        curves = dict.fromkeys(corpus.intentions, curve)
+        curves = dict.fromkeys(sequences.intentions, curve)
         config = {"seed": 3, "model": {"name": "counts", "width": 8}}
-        return Results("counts", posteriors, metrics, corpus, curves, config, {"numpy": "2"})
+        return Results("counts", posteriors, metrics, sequences, curves, config, {"numpy": "2"})
 
     return make
 

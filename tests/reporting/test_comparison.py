@@ -2,7 +2,7 @@ import statistics
 
 import pytest
 
-from intentinf.reporting.comparison import Variant, rank, write_comparison
+from intentinf.reporting.comparison import Entry, rank, write_comparison
 from intentinf.reporting.spreadsheet import read_csv
 
 
@@ -14,7 +14,7 @@ def variant(folder, validation, accuracy, **overrides):
         "overall": scores,
         "by_fraction": [{"fraction": 0.5, **scores}, {"fraction": 1.0, **scores}],
     }
-    return Variant(name, overrides, metrics, folder / name)
+    return Entry(name, overrides, metrics, folder / name)
 
 
 def test_seeds_fold_and_validation_alone_ranks(tmp_path, capsys):
@@ -50,6 +50,6 @@ def test_each_data_set_has_its_own_ranking(tmp_path):
 
 
 def test_variants_without_any_score_are_still_listed(tmp_path):
-    variants = [Variant(f"seed={k}", {"seed": str(k)}, {}, tmp_path / str(k)) for k in range(2)]
+    variants = [Entry(f"seed={k}", {"seed": str(k)}, {}, tmp_path / str(k)) for k in range(2)]
     write_comparison(variants, tmp_path)
     assert list(read_csv(tmp_path / "comparison.csv")["seeds"]) == ["2"]

@@ -82,7 +82,7 @@ def test_rank_counts_agree_with_scipy():
 
 
 def test_stan_adds_its_diagnostics_and_evidence_alone_is_enough(stan_results):
-    exhibits = make_exhibits(replace(stan_results, corpus=None, curves={}), None)
+    exhibits = make_exhibits(replace(stan_results, sequences=None, curves={}), None)
     names = {chart.name for chart in exhibits.charts}
     assert {"convergence", "ranks"} <= names
     assert not {"telling_actions", "training_curves"} & names

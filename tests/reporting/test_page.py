@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from intentinf.data.corpus import Corpus
+from intentinf.data.sequences import Sequences
 from intentinf.evaluation.metrics import score
 from intentinf.reporting import explorer
-from intentinf.reporting.findings import findings
+from intentinf.reporting.cards import cards
 from intentinf.reporting.page import write_report
 from intentinf.reporting.terminal import print_summary
 
@@ -63,7 +63,7 @@ def kitchen(make_results):
         for k, (split, intention, _) in enumerate(known + new)
     ]
     actions = [steps.split() for *_, steps in known + new]
-    return make_results(corpus=Corpus.from_lists("kitchen", actions, rows, ("tea", "coffee")))
+    return make_results(sequences=Sequences.from_lists("kitchen", actions, rows, ("tea", "coffee")))
 
 
 def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
@@ -126,9 +126,9 @@ def test_evidence_without_actions_and_a_flagged_posterior(open_report, stan_resu
         evidence=replace(posteriors.evidence, actions=None, action_names=()),
         flagged=np.arange(4)[:, None] == 2,
     )
-    page = open_report(replace(stan_results, posteriors=posteriors, corpus=None))
+    page = open_report(replace(stan_results, posteriors=posteriors, sequences=None))
     assert "1 flagged" in page.inner_text("#answer")
-    assert posteriors.evidence.sequences["sequence_id"][2] in page.inner_text("#diagnostics")
+    assert posteriors.evidence.table["sequence_id"][2] in page.inner_text("#diagnostics")
     assert "action 1" in page.inner_text("#detail table")
 
 
@@ -153,17 +153,17 @@ def test_trust_starts_where_accuracy_stays_high(results):
     def earliness(*accuracies):
         rows = zip(results.metrics["by_fraction"], accuracies, strict=True)
         metrics = results.metrics | {"by_fraction": [row | {"accuracy": a} for row, a in rows]}
-        return findings(replace(results, metrics=metrics))[1].answer
+        return cards(replace(results, metrics=metrics))[1].answer
 
     assert earliness(0.5, 0.9, 1) == "After 50%"
     assert earliness(0.95, 0.8, 1) == "After 100%"
 
 
 def test_a_zero_in_the_evidence_shows_as_an_overwhelming_pull(open_report, kitchen):
-    log_p = kitchen.evidence.log_p
-    values = log_p.values.copy()
-    values[0, 1] = -np.inf
-    evidence = replace(kitchen.evidence, log_p=log_p.like(values))
+    steps = kitchen.evidence.steps
+    values = steps.values.copy()
+    values[0, 0, 1] = -np.inf
+    evidence = replace(kitchen.evidence, steps=steps.like(values))
     posteriors = replace(kitchen.posteriors, evidence=evidence)
     page = open_report(replace(kitchen, posteriors=posteriors, metrics=score(posteriors, {})))
     page.fill("#search", "s8")
@@ -186,6 +186,6 @@ def test_one_sequence_of_one_action_makes_a_report(open_report, make_results, la
         {"sequence_id": "b", "split": "train", "intention": "coffee"},
         {"sequence_id": "c", "split": "test", "intention": "tea" * labelled},
     ]
-    corpus = Corpus.from_lists("tiny", [["cup"]] * 3, rows, ("tea", "coffee"))
-    page = open_report(make_results(corpus=corpus))
+    sequences = Sequences.from_lists("tiny", [["cup"]] * 3, rows, ("tea", "coffee"))
+    page = open_report(make_results(sequences=sequences))
     assert "a tie" in page.inner_text(".why")

@@ -20,7 +20,7 @@ from intentinf.reporting import wandb_runs, wandb_session
 from intentinf.reporting.config import WandbConfig
 from intentinf.reporting.exhibits import Exhibits, make_exhibits
 from intentinf.reporting.wandb_runs import log_stage, print_sync_hint, training_run
-from intentinf.reporting.wandb_session import Sweep, planned_mode
+from intentinf.reporting.wandb_session import Destination, planned_mode
 
 MADE_UP_KEY = "0" * 40
 NO_EXHIBITS = Exhibits([], [], {})
@@ -44,8 +44,8 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sweep(tmp_path):
-    return Sweep(WandbConfig(tags=["pilot"]), tmp_path / "my results", "monday")
+def destination(tmp_path):
+    return Destination(WandbConfig(tags=["pilot"]), tmp_path / "my results", "monday")
 
 
 def services():
@@ -53,8 +53,8 @@ def services():
     return [child for child in alive if "wandb" in child.name()]
 
 
-def run_folder(sweep, pattern="offline-run-*"):
-    (folder,) = (sweep.output_dir / "wandb").glob(pattern)
+def run_folder(destination, pattern="offline-run-*"):
+    (folder,) = (destination.output_dir / "wandb").glob(pattern)
     return folder
 
 
@@ -73,10 +73,15 @@ def logged_table(folder, name):
     return pd.DataFrame(**json.loads(path.read_bytes()))
 
 
-def train(sweep):
-    with training_run(sweep, "lstm", "tea", {"model": {"name": "lstm"}}) as run:
+def log(run, **point):
+    for logger in run.loggers:
+        logger.log_metrics(point, point["epoch"])
+
+
+def train(destination):
+    with training_run(destination, "lstm", "tea", {"model": {"name": "lstm"}}) as run:
         for epoch in (1, 2):
-            run.log({"epoch": epoch, "train_loss": 1 / epoch, "val_loss": None})
+            log(run, epoch=epoch, train_loss=1 / epoch)
         run.summarise({"epochs": 2, "curve": [{}]})
 
 
@@ -85,30 +90,30 @@ def warnings_in(caplog):
     return list(dict.fromkeys(r for r in ours if r.levelno >= logging.WARNING))
 
 
-def test_without_a_key_training_is_logged_offline_in_silence(sweep, home, capfd):
+def test_without_a_key_training_is_logged_offline_in_silence(destination, home, capfd):
     before = (sys.exit, sys.excepthook, dict(os.environ))
-    train(sweep)
+    train(destination)
     assert (sys.exit, sys.excepthook, dict(os.environ)) == before
     assert capfd.readouterr() == ("", "")
     assert not list(home.iterdir())
-    (run,) = read_back("summary", run_folder(sweep))
+    (run,) = read_back("summary", run_folder(destination))
     assert (run["name"], run["state"], run["tags"]) == ("lstm/tea", "finished", ["lstm", "pilot"])
     assert run["config"] == {"model": {"name": "lstm"}, "variant": "lstm", "network": "tea"}
     assert run["summary"]["epochs"] == 2
-    (history,) = read_back("history", run_folder(sweep))
+    (history,) = read_back("history", run_folder(destination))
     assert [(row["epoch"], row["train_loss"]) for row in history["rows"]] == [(1, 1), (2, 0.5)]
     assert history["axes"]["train_loss"] == "epoch"
 
-    print_sync_hint(sweep.output_dir)
+    print_sync_hint(destination.output_dir)
     command = capfd.readouterr().out.partition("wandb sync")[2]
     expanded = subprocess.check_output(f"ls -d {command}", shell=True, text=True)
-    assert expanded.strip() == str(run_folder(sweep))
+    assert expanded.strip() == str(run_folder(destination))
 
 
-def test_the_stage_logs_its_values_and_nothing_private(sweep, home, results, tmp_path):
-    sweep.settings.ids = True
-    log_stage(sweep, results, make_exhibits(results, tmp_path), model_dir=tmp_path / "tables")
-    folder, metrics = run_folder(sweep), results.metrics
+def test_the_stage_logs_its_values_and_nothing_private(destination, home, results, tmp_path):
+    destination.settings.ids = True
+    log_stage(destination, results, make_exhibits(results, tmp_path), model_dir=tmp_path / "tables")
+    folder, metrics = run_folder(destination), results.metrics
     (run,) = read_back("summary", folder)
     assert run["tags"] == ["counts", "pilot", "simulated"]
     summary, half = run["summary"], metrics["by_fraction"][1]
@@ -127,7 +132,7 @@ def test_the_stage_logs_its_values_and_nothing_private(sweep, home, results, tmp
     assert figures == {path.stem for path in tmp_path.glob("figures/*")} - {"telling_actions"}
 
     assert not list(home.iterdir())
-    staged = (sweep.output_dir / "wandb" / "data").rglob("*")
+    staged = (destination.output_dir / "wandb" / "data").rglob("*")
     uploads = [*folder.glob("*.wandb"), *(folder / "files").rglob("*"), *staged]
     sent = b"".join(path.read_bytes() for path in uploads if path.is_file())
     assert b"monday" in sent
@@ -135,19 +140,19 @@ def test_the_stage_logs_its_values_and_nothing_private(sweep, home, results, tmp
         assert private.encode() not in sent
 
 
-def test_no_id_is_sent_by_default(sweep, stan_results, tmp_path):
-    posteriors, sequences = stan_results.posteriors, stan_results.evidence.sequences
-    sequences = sequences.assign(**"private " + sequences[["sequence_id", "user"]])
+def test_no_id_is_sent_by_default(destination, stan_results, tmp_path):
+    posteriors, table = stan_results.posteriors, stan_results.evidence.table
+    table = table.assign(**"private " + table[["sequence_id", "user"]])
     drawn = [f"private {name}" for name in posteriors.draws["sequence"].values]
     posteriors = replace(
         posteriors,
-        evidence=replace(posteriors.evidence, sequences=sequences),
+        evidence=replace(posteriors.evidence, table=table),
         draws=posteriors.draws.assign_coords(sequence=drawn),
     )
     results = replace(stan_results, posteriors=posteriors)
-    log_stage(sweep, results, make_exhibits(results, tmp_path))
+    log_stage(destination, results, make_exhibits(results, tmp_path))
 
-    files = [path for path in sweep.output_dir.rglob("*") if path.is_file()]
+    files = [path for path in destination.output_dir.rglob("*") if path.is_file()]
     assert any(path.name.startswith("doubtful_cases") for path in files)
     assert not any(b"private" in path.read_bytes() for path in files)
     sent = {path.name.rsplit("_", 2)[0]: path for path in files if "images" in path.parts}
@@ -159,35 +164,40 @@ def test_no_id_is_sent_by_default(sweep, stan_results, tmp_path):
     assert redrawn - {"shares_other_sequences_test"} == {"shares_by_user_test", "ranks"}
 
 
-def test_the_model_is_an_artifact_on_request(sweep, results, tmp_path):
+def test_the_model_is_an_artifact_on_request(destination, results, tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "weights").write_bytes(b"0.25 0.75")
-    sweep.settings.log_model = True
-    log_stage(sweep, results, NO_EXHIBITS, tmp_path / "model")
-    staged = (sweep.output_dir / "wandb" / "data").rglob("*")
+    destination.settings.log_model = True
+    log_stage(destination, results, NO_EXHIBITS, tmp_path / "model")
+    staged = (destination.output_dir / "wandb" / "data").rglob("*")
     assert b"0.25 0.75" in [path.read_bytes() for path in staged if path.is_file()]
 
 
-def test_stans_diagnostics_become_histograms(sweep, stan_results):
+def test_stans_diagnostics_become_histograms(destination, stan_results):
     results = stan_results
-    log_stage(sweep, results, NO_EXHIBITS)
-    (run,) = read_back("summary", run_folder(sweep))
+    log_stage(destination, results, NO_EXHIBITS)
+    (run,) = read_back("summary", run_folder(destination))
     assert run["summary"]["convergence/max_rhat"] == pytest.approx(results.posteriors.rhat.max())
     logged = " ".join(run["history_keys"])
     assert all(f"convergence/{name}" in logged for name in ("rhat", "ess_bulk", "ess_tail"))
-    logged = logged_table(run_folder(sweep), "posteriors")["ess_bulk"]
+    logged = logged_table(run_folder(destination), "posteriors")["ess_bulk"]
     np.testing.assert_allclose(logged, results.posteriors.ess_bulk.ravel())
 
 
-def test_a_long_table_goes_in_parts_and_a_cut_is_announced(sweep, results, monkeypatch, caplog):
+def test_a_long_table_goes_in_parts_and_a_cut_is_announced(
+    destination, results, monkeypatch, caplog
+):
     monkeypatch.setattr(wandb_runs, "ROWS_PER_TABLE", 100)
     monkeypatch.setattr(wandb_runs, "MOST_PARTS", 2)
     with caplog.at_level(logging.INFO, "intentinf"):
-        log_stage(sweep, results, NO_EXHIBITS)
-    second = logged_table(run_folder(sweep), "posteriors_part_2")["probability"]
+        log_stage(destination, results, NO_EXHIBITS)
+    second = logged_table(run_folder(destination), "posteriors_part_2")["probability"]
     np.testing.assert_allclose(second, results.posteriors.probability.ravel()[100:200])
     assert "200 of the 270 rows" in caplog.text
-    assert read_back("summary", run_folder(sweep))[0]["summary"]["rows_left_out/posteriors"] == 70
+    assert (
+        read_back("summary", run_folder(destination))[0]["summary"]["rows_left_out/posteriors"]
+        == 70
+    )
 
 
 @pytest.mark.parametrize(
@@ -213,21 +223,37 @@ def test_a_key_from_wandb_login_counts(home):
     assert planned_mode(WandbConfig()) == "online"
 
 
-def test_disabled_leaves_no_trace(sweep, capsys):
-    sweep.settings.mode = "disabled"
-    train(sweep)
-    print_sync_hint(sweep.output_dir)
-    assert not sweep.output_dir.exists()
+def test_a_default_entry_in_netrc_is_no_key_and_stops_nothing(destination, home, caplog):
+    (home / ".netrc").write_text("default login anonymous password me@example.org\n")
+    train(destination)
+    assert not warnings_in(caplog)
+    assert read_back("summary", run_folder(destination))[0]["summary"]["epochs"] == 2
+
+
+def test_wandbs_own_variables_give_tags_and_the_group(destination, server, monkeypatch):
+    monkeypatch.setenv("WANDB_TAGS", "robot,spring")
+    monkeypatch.setenv("WANDB_RUN_GROUP", "thesis")
+    train(destination)
+    assert b'"groupName":"thesis"' in server.received
+    assert b'["lstm","pilot","robot","spring"]' in server.received
+
+
+def test_disabled_leaves_no_trace(destination, capsys):
+    destination.settings.mode = "disabled"
+    train(destination)
+    print_sync_hint(destination.output_dir)
+    assert not destination.output_dir.exists()
     assert not capsys.readouterr().out
 
 
-def test_a_closed_port_means_offline_runs_and_one_warning(sweep, monkeypatch, caplog, capfd):
+def test_a_closed_port_means_offline_runs_and_one_warning(destination, monkeypatch, caplog, capfd):
     monkeypatch.setenv("WANDB_API_KEY", MADE_UP_KEY)
-    train(sweep)
-    train(sweep)
-    assert len(list(sweep.output_dir.glob("wandb/offline-run-*"))) == 2
+    monkeypatch.setattr(wandb_session, "START_SECONDS", 1)
+    train(destination)
+    train(destination)
+    assert len(list(destination.output_dir.glob("wandb/offline-run-*"))) == 2
     (warning,) = warnings_in(caplog)
-    assert "refused" in warning.getMessage()
+    assert "Cannot use W&B at http://127.0.0.1" in warning.getMessage()
     assert "wandb:" not in capfd.readouterr().err
 
 
@@ -263,10 +289,10 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def test_with_a_key_the_run_goes_online(sweep, server, home, caplog):
-    train(sweep)
+def test_with_a_key_the_run_goes_online(destination, server, home, caplog):
+    train(destination)
     assert not warnings_in(caplog)
-    assert run_folder(sweep, "run-*")
+    assert run_folder(destination, "run-*")
     for expected in (b'"groupName":"monday"', b'"jobType":"train"', b"train_loss"):
         assert expected in server.received
     assert f'"{socket.gethostname()}"'.encode() not in server.received
@@ -274,9 +300,11 @@ def test_with_a_key_the_run_goes_online(sweep, server, home, caplog):
     assert not list(home.iterdir())
 
 
-def test_no_path_is_sent(sweep, server, tmp_path):
+def test_no_path_is_sent(destination, server, tmp_path):
     dataset = {"path": "people/private/log.csv", "keep": {"user": "private"}}
-    with training_run(sweep, "lstm", "tea", {"dataset": dataset, "weights": "/private/net.pt"}):
+    with training_run(
+        destination, "lstm", "tea", {"dataset": dataset, "weights": "/private/net.pt"}
+    ):
         pass
     assert b"log.csv" in server.received
     assert b"private" not in server.received
@@ -284,19 +312,21 @@ def test_no_path_is_sent(sweep, server, tmp_path):
 
 
 @pytest.mark.parametrize("status", [401, 503])
-def test_a_server_that_refuses_means_an_offline_run(status, sweep, server, monkeypatch, caplog):
+def test_a_server_that_refuses_means_an_offline_run(
+    status, destination, server, monkeypatch, caplog
+):
     monkeypatch.setattr(wandb_session, "START_SECONDS", 1)
     server.status = status
-    train(sweep)
+    train(destination)
     assert len(warnings_in(caplog)) == 1
-    assert read_back("summary", run_folder(sweep))[0]["summary"]["epochs"] == 2
+    assert read_back("summary", run_folder(destination))[0]["summary"]["epochs"] == 2
 
 
-def test_a_server_that_fails_midway_is_given_up_on(sweep, server, monkeypatch, caplog):
+def test_a_server_that_fails_midway_is_given_up_on(destination, server, monkeypatch, caplog):
     monkeypatch.setattr(wandb_session, "UPLOAD_SECONDS", 1)
-    with training_run(sweep, "lstm", "tea", {}) as run:
+    with training_run(destination, "lstm", "tea", {}) as run:
         server.status = 503
-        run.log({"epoch": 1, "train_loss": 1.0})
+        log(run, epoch=1, train_loss=1.0)
     assert "wandb sync" in caplog.text
 
 
@@ -304,21 +334,21 @@ KILL_THE_SERVICE = """
 import sys, pathlib, psutil
 from intentinf.reporting.config import WandbConfig
 from intentinf.reporting.wandb_runs import training_run
-from intentinf.reporting.wandb_session import Sweep
+from intentinf.reporting.wandb_session import Destination
 
 for folder in map(pathlib.Path, sys.argv[1:]):
-    with training_run(Sweep(WandbConfig(), folder, "monday"), "lstm", "tea", {}) as run:
+    with training_run(Destination(WandbConfig(), folder, "monday"), "lstm", "tea", {}) as run:
         if folder.name == "doomed":
             psutil.Process().children()[-1].kill()
         for epoch in range(50):
-            run.log({"epoch": epoch})
+            run.loggers[0].log_metrics({"epoch": epoch}, epoch)
 """
 
 
-def test_a_dead_service_costs_a_warning_and_the_next_run_works(sweep, tmp_path, request):
+def test_a_dead_service_costs_a_warning_and_the_next_run_works(destination, tmp_path, request):
     # In a process of its own, because W&B never releases what a dead service held.
     done = subprocess.run(
-        [sys.executable, "-c", KILL_THE_SERVICE, tmp_path / "doomed", sweep.output_dir],
+        [sys.executable, "-c", KILL_THE_SERVICE, tmp_path / "doomed", destination.output_dir],
         env={**os.environ, "PYTHONPATH": str(request.config.rootpath)},
         capture_output=True,
         text=True,
@@ -326,11 +356,11 @@ def test_a_dead_service_costs_a_warning_and_the_next_run_works(sweep, tmp_path, 
     )
     (warning,) = done.stderr.splitlines()
     assert "local results are not affected" in warning
-    assert read_back("summary", run_folder(sweep))[0]["state"] == "finished"
+    assert read_back("summary", run_folder(destination))[0]["state"] == "finished"
 
 
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
-def test_the_jobs_own_failure_gets_through_and_marks_the_run(failure, sweep):
-    with pytest.raises(failure), training_run(sweep, "lstm", None, {}):
+def test_the_jobs_own_failure_gets_through_and_marks_the_run(failure, destination):
+    with pytest.raises(failure), training_run(destination, "lstm", None, {}):
         raise failure
-    assert read_back("summary", run_folder(sweep))[0]["state"] == "failed"
+    assert read_back("summary", run_folder(destination))[0]["state"] == "failed"

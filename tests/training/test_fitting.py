@@ -14,31 +14,30 @@ UNIFORM = np.full(3, 1 / 3)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_every_network_learns_the_true_chains(name, chain_corpus):
+def test_every_network_learns_the_true_chains(name, chain_sequences):
     options = {"order": 2} if name == "ngram" else {"width": 16}
-    model = intentinf.fit(chain_corpus, model=name, model_options=options, trainer={"folds": 1})
-    test = chain_corpus.take(~chain_corpus.is_training)
+    model = intentinf.fit(chain_sequences, model=name, model_options=options, trainer={"folds": 1})
+    test = chain_sequences.take(~chain_sequences.is_training)
     own = np.arange(len(test.actions.values)), test.labels[test.actions.owners]
     truth, found = true_evidence(test).values[own], model.evidence(test).log_p.values[own]
     assert 0 < (truth - found).mean() < 0.08 < (truth + np.log(len(ACTIONS))).mean()
 
 
-def test_the_probability_is_near_the_true_posterior(chain_model, chain_corpus):
-    test = chain_corpus.take(~chain_corpus.is_training)
+def test_the_probability_is_near_the_true_posterior(chain_model):
+    # On 300 sequences, chance alone gives the true posterior an error of up to 0.02.
+    test = simulate(n_train=0, n_test=6000, seed=1)
     labels = test.labels[test.actions.owners]
     found = chain_model.evidence(test).probability(UNIFORM).values
     ideal = softmax(true_evidence(test).cumsum().values, axis=1)
     assert log_loss(found, labels) < log_loss(ideal, labels) + 0.05
-    assert calibration_error(found, labels).error < 0.03
+    assert calibration_error(found, labels).error < 0.02
 
 
 def test_calibration_discounts_echoed_actions():
     # Each action is logged thrice, and a unigram network counts each echo as news.
-    corpus = simulate(n_train=600, n_test=900)
-    tokens = corpus.actions
-    echoed = replace(
-        corpus, actions=tokens.from_lengths(tokens.values.repeat(3), 3 * tokens.lengths)
-    )
+    sequences = simulate(n_train=600, n_test=900)
+    steps = sequences.steps.iloc[np.arange(len(sequences.steps)).repeat(3)]
+    echoed = replace(sequences, steps=steps, lengths=3 * sequences.lengths)
     test = echoed.take(~echoed.is_training)
     labels = test.labels[test.actions.owners]
 
@@ -61,9 +60,9 @@ def test_noise_favours_no_intention_however_lopsided_the_training_data():
 
 
 def test_without_a_holdout_the_probability_is_the_plain_product():
-    corpus = simulate(n_train=30, n_test=6)
-    model = intentinf.fit(corpus, model="ngram", trainer={"folds": 0})
-    evidence = model.evidence(corpus)
+    sequences = simulate(n_train=30, n_test=6)
+    model = intentinf.fit(sequences, model="ngram", trainer={"folds": 0})
+    evidence = model.evidence(sequences)
     plain = softmax(evidence.log_p.cumsum().values, axis=1)
     np.testing.assert_allclose(evidence.probability(UNIFORM).values, plain, atol=1e-9)
     assert model.validation_score is None
@@ -71,8 +70,11 @@ def test_without_a_holdout_the_probability_is_the_plain_product():
 
 
 def test_test_sequences_leave_no_trace_in_the_model(tmp_path):
-    corpus = simulate(n_train=30, n_test=30)
-    for name, given in {"with": corpus, "without": corpus.take(corpus.is_training)}.items():
+    sequences = simulate(n_train=30, n_test=30)
+    for name, given in {
+        "with": sequences,
+        "without": sequences.take(sequences.is_training),
+    }.items():
         intentinf.fit(given, trainer={"max_epochs": 2}).save(tmp_path / name)
     cards = {(tmp_path / name / "model.json").read_text() for name in ("with", "without")}
     assert len(cards) == 1  # a card holds the arrays' checksum

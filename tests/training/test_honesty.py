@@ -5,11 +5,11 @@ import pytest
 
 import intentinf
 from intentinf.bayes.config import TEN_FRACTIONS
-from intentinf.bayes.prior import learn_prior
+from intentinf.bayes.probability import learn_prior
 from intentinf.data.config import WahSimConfig
-from intentinf.data.corpus import Corpus
-from intentinf.data.loading import load_corpus
-from intentinf.data.prefixes import prefix_lengths
+from intentinf.data.loading import load_sequences
+from intentinf.data.ragged import prefix_lengths
+from intentinf.data.sequences import Sequences
 from intentinf.evaluation.baselines import baseline_probabilities
 from intentinf.evaluation.model_metrics import model_metrics
 from intentinf.evaluation.scores import accuracy, log_loss
@@ -28,7 +28,7 @@ def shoppers(n, buying, lean, length=10, seed=0):
         {"sequence_id": f"{seed}-{index}", "split": "train", "intention": SHOP[label]}
         for index, label in enumerate(labels)
     ]
-    return Corpus.from_lists("shop", actions, rows, SHOP, simulated=True)
+    return Sequences.from_lists("shop", actions, rows, SHOP, simulated=True)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_a_lopsided_log_gets_calibrated_answers_by_default(lopsided):
     assert lopsided.track().belief.probability == pytest.approx(lopsided.prior)
     assert lopsided.track("uniform").belief.probability["buy"] == 0.5
 
-    probability = lopsided.evidence(new).probability(lopsided.parts.prior)
+    probability = lopsided.evidence(new).probability(lopsided.calibration.prior)
     at_fractions = probability.at_prefixes(prefix_lengths(new.actions.lengths, TEN_FRACTIONS))
     assert lopsided.validation_score == pytest.approx(log_loss(at_fractions, new.labels), abs=0.025)
 
@@ -64,7 +64,9 @@ def test_a_lopsided_log_gets_calibrated_answers_by_default(lopsided):
 @pytest.mark.parametrize("buying", [0.05, 0.5])
 def test_decisions_keep_their_bound_under_the_training_mix_and_an_even_one(lopsided, buying):
     new = shoppers(2000, buying, lean=5, seed=2)
-    rules = model_metrics(lopsided, new, lopsided.evidence(new), lopsided.parts.prior)["decisions"]
+    rules = model_metrics(lopsided, new, lopsided.evidence(new), lopsided.calibration.prior)[
+        "decisions"
+    ]
     assert rules[0]["decided"] > 0.7
     for rule in (rule for rule in rules if rule["decided"]):
         assert rule["error"] <= rule["error_rate"]
@@ -83,7 +85,7 @@ def test_no_decision_rests_on_the_prior_alone(lopsided):
 def test_confidence_does_not_outgrow_the_lengths_that_were_held_out(lean):
     model = intentinf.fit(shoppers(200, 0.5, lean), model="ngram")
     new = shoppers(40, 0.5, lean, length=3000, seed=1)
-    steps = model.evidence(new).probability(model.parts.prior)
+    steps = model.evidence(new).probability(model.calibration.prior)
     at_10, at_3000 = (steps.at_prefixes(np.full((40, 1), n))[:, 0] for n in (10, 3000))
     assert at_3000.max(axis=1).mean() < np.quantile(at_10.max(axis=1), 0.9)
     assert not lean or accuracy(at_3000, new.labels) == 1
@@ -96,12 +98,12 @@ def test_a_sequence_that_contradicts_every_intention_softens_the_answer():
         for goal in "xy"
     ]
     rows = [{"sequence_id": str(n), "split": "train", "intention": "xy"[n % 2]} for n in range(60)]
-    corpus = Corpus.from_lists("errands", actions, rows, ("x", "y"))
+    sequences = Sequences.from_lists("errands", actions, rows, ("x", "y"))
     pure, mixed = [f"x {n}" for n in range(4)], [*(f"x {n}" for n in range(6)), "y 0", "y 1"]
 
     def odds(**calibration):
-        model = intentinf.fit(corpus, model="ngram", calibration=calibration)
-        steps = model.evidence(unlabelled(pure, mixed)).probability(model.parts.prior)
+        model = intentinf.fit(sequences, model="ngram", calibration=calibration)
+        steps = model.evidence(unlabelled(pure, mixed)).probability(model.calibration.prior)
         return [np.log(each[-1, 0] / each[-1, 1]) for each in steps]
 
     (pure_odds, mixed_odds), (plain_pure, plain_mixed) = odds(), odds(without=["conflict"])
@@ -110,9 +112,9 @@ def test_a_sequence_that_contradicts_every_intention_softens_the_answer():
 
 
 def test_mixed_goals_cost_no_more_than_they_cost_the_baselines():
-    corpus = load_corpus(WahSimConfig(n_test1=0, n_test2=300))
-    test, model = corpus.take(~corpus.is_training), intentinf.fit(corpus)
+    sequences = load_sequences(WahSimConfig(n_test1=0, n_test2=300))
+    test, model = sequences.take(~sequences.is_training), intentinf.fit(sequences)
     seen = prefix_lengths(test.actions.lengths, TEN_FRACTIONS)
-    ours = model.evidence(test).probability(model.parts.prior).at_prefixes(seen)
-    theirs = [steps.at_prefixes(seen) for steps in baseline_probabilities(corpus, 0).values()]
+    ours = model.evidence(test).probability(model.calibration.prior).at_prefixes(seen)
+    theirs = [steps.at_prefixes(seen) for steps in baseline_probabilities(sequences, 0).values()]
     assert log_loss(ours, test.labels) <= min(log_loss(each, test.labels) for each in theirs)

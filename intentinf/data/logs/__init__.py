@@ -1,1 +1,1 @@
-"""Users' logs: files to a table, and what its columns mean."""
+"""What the cells of a raw log mean."""

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from intentinf.data.config import LogConfig
-from intentinf.data.labels import caseless
+from intentinf.data.labels import caseless, listed, quoted
 from intentinf.data.schema import Roles, Schema, joined
-from intentinf.data.wording import listed, quoted
 from intentinf.errors import InputError
 
 _STEPS = "step_index step_number step_no timestep event_index event_number action_index"

@@ -6,15 +6,15 @@ Only a step number, a timestamp or a column that the user named may change the f
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from intentinf.data.logs.coded import Coded
+from intentinf.data.labels import counted, listed, quoted
 from intentinf.data.logs.columns import is_step_number, is_timestamp, may_be_step_number
-from intentinf.data.logs.table import Table
-from intentinf.data.logs.times import Readings, Unreadable, read_order
+from intentinf.data.logs.raw import RawLog
+from intentinf.data.logs.times import OrderKeys, Unreadable, read_order
 from intentinf.data.schema import Schema
-from intentinf.data.wording import counted, listed, quoted
 from intentinf.errors import InputError
 
 _OTHER_COLUMN = "or set dataset.order_column to another column ('' keeps the file's order)"
@@ -22,9 +22,9 @@ SHARED_ID = "if these are two sequences, set dataset.sequence_column=[a,b] to te
 
 
 def sort_rows(
-    table: Table, ids: Coded, schema: Schema, *, join_files: bool
+    log: RawLog, ids: pd.Categorical, schema: Schema, *, join_files: bool
 ) -> tuple[np.ndarray, list[str]]:
-    """The indices that sort the table, and notes for the user."""
+    """The indices that sort the log, and notes for the user."""
     order = np.argsort(ids.codes, kind="stable")
     follows = np.diff(ids.codes[order]) == 0  # whether a sorted row's successor is its sequence's
     # With a row for each sequence there is nothing to order, whatever a `date` column holds.
@@ -33,33 +33,33 @@ def sort_rows(
     def refuse(pairs: np.ndarray, cause: str) -> None:
         if pairs.any():
             row, other = order[pairs.argmax() + 1], order[pairs.argmax()]
-            value = " ".join(table.take(np.array([row])).coded(name)[0] for name in columns)
+            value = " ".join(log.take(np.array([row])).labels(name)[0] for name in columns)
             subject = f"{quoted(value)} in sequence" if columns else "sequence"
             raise InputError(
-                f"{table.where(row)}: {subject} {quoted(ids[row])} "
-                f"{cause.replace('{other}', table.where(other))}."
+                f"{log.where(row)}: {subject} {quoted(ids[row])} "
+                f"{cause.replace('{other}', log.where(other))}."
             )
 
     # Step numbers show whether an id goes on in another file: if it starts anew, they repeat.
-    if table.files is not None and not (join_files or any(map(is_step_number, columns))):
+    if log.files is not None and not (join_files or any(map(is_step_number, columns))):
         both_ways = (
             "if ids start anew in each file, set dataset.sequence_column="
             f"[{','.join(['file', *schema.columns.get('sequence', ())])}]; "
             "to join the files' rows, set dataset.join_files=true"
         )
-        other_file = np.diff(table.files.codes[order]) != 0
+        other_file = np.diff(log.files.codes[order]) != 0
         refuse(follows & other_file, f"is also at {{other}}; {both_ways}")
     if not columns:
         return order, []
 
-    readings, notes = _readings(table, columns, schema.day_first), []
+    readings, notes = _readings(log, columns, schema.day_first), []
     key, *other_keys = readings.keys
     falls = follows & _falls(key[order])
     if falls.any():
         is_doubtful = not (schema.order_was_named or _may_sort(columns[-1], readings))
         if is_doubtful and all((follows & _falls(other[order])).any() for other in other_keys):
             refuse(falls, _contradiction(columns))
-        rows = np.arange(len(table))
+        rows = np.arange(len(log))
         if _runs_backwards(key[order], ids.codes[order], follows):
             rows = rows[::-1]
         unsorted = counted(len(np.unique(ids.codes[order[1:][falls]])), "sequence")
@@ -80,7 +80,7 @@ def sort_rows(
     return order, notes
 
 
-def _may_sort(column: str, readings: Readings) -> bool:
+def _may_sort(column: str, readings: OrderKeys) -> bool:
     key = readings.keys[0]
     if is_step_number(column) and key.dtype.kind in "iuf":
         return not (key % 1).any()  # 1.10 may be the step after 1.9
@@ -108,30 +108,30 @@ def _falls(key: np.ndarray) -> np.ndarray:
     return key[1:] < key[:-1]
 
 
-def _readings(table: Table, columns: Sequence[str], day_first: bool | None) -> Readings:
+def _readings(log: RawLog, columns: Sequence[str], day_first: bool | None) -> OrderKeys:
     missing = f"no value in {listed(columns)}; fill it in, {_OTHER_COLUMN}."
-    cells = table.cells[columns[0]]
+    cells = log.cells[columns[0]]
     if len(columns) == 1 and _is_ordered_type(cells.type):
-        table.refuse(cells.is_null(nan_is_null=True).to_numpy(), lambda _: missing)
-        return Readings.of(cells.to_numpy())
-    parts = [pc.utf8_trim_whitespace(table.text(name)) for name in columns]
+        log.refuse(cells.is_null(nan_is_null=True).to_numpy(), lambda _: missing)
+        return OrderKeys.of(cells.to_numpy())
+    parts = [pc.utf8_trim_whitespace(log.text(name)) for name in columns]
     for part in parts:
-        table.refuse(pc.equal(part, "").to_numpy(), lambda _: missing)
+        log.refuse(pc.equal(part, "").to_numpy(), lambda _: missing)
     if len(parts) > 1:
-        return _joint_readings(table, parts, columns, day_first)
-    return _parsed(table, parts[0], columns, day_first)
+        return _joint_readings(log, parts, columns, day_first)
+    return _parsed(log, parts[0], columns, day_first)
 
 
 def _joint_readings(
-    table: Table, parts: list[pa.ChunkedArray], columns: Sequence[str], day_first: bool | None
-) -> Readings:
+    log: RawLog, parts: list[pa.ChunkedArray], columns: Sequence[str], day_first: bool | None
+) -> OrderKeys:
     """A date and a time of day, or counters such as block and step, the first counting most."""
     if len(parts) == 2 and ":" in parts[1][0].as_py():
         dates = pc.replace_substring_regex(parts[0], r"[ T]00:00:00(\.0+)?$", "")
-        return _parsed(table, pc.binary_join_element_wise(dates, parts[1], " "), columns, day_first)
-    readings = [_parsed(table, part, columns, day_first) for part in parts]
+        return _parsed(log, pc.binary_join_element_wise(dates, parts[1], " "), columns, day_first)
+    readings = [_parsed(log, part, columns, day_first) for part in parts]
     doubt = next((reading.doubt for reading in readings if len(reading.keys) > 1), "")
-    return Readings([_ranks([r.keys[which] for r in readings]) for which in (0, -1)], doubt)
+    return OrderKeys([_ranks([r.keys[which] for r in readings]) for which in (0, -1)], doubt)
 
 
 def _ranks(keys: list[np.ndarray]) -> np.ndarray:
@@ -143,13 +143,13 @@ def _ranks(keys: list[np.ndarray]) -> np.ndarray:
 
 
 def _parsed(
-    table: Table, text: pa.ChunkedArray, columns: Sequence[str], day_first: bool | None
-) -> Readings:
+    log: RawLog, text: pa.ChunkedArray, columns: Sequence[str], day_first: bool | None
+) -> OrderKeys:
     try:
         return read_order(text, day_first)
     except Unreadable as error:
         raise InputError(
-            f"{table.where(error.row)}: {quoted(text[error.row].as_py())} in {listed(columns)} "
+            f"{log.where(error.row)}: {quoted(text[error.row].as_py())} in {listed(columns)} "
             f"{error}; correct it, {_OTHER_COLUMN}."
         ) from error
 

@@ -1,4 +1,4 @@
-"""A table to a corpus, before any split is made."""
+"""A log to sequences, before any split is made."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -8,21 +8,26 @@ import pandas as pd
 import pyarrow as pa
 
 from intentinf.data import limits
-from intentinf.data.corpus import Corpus
-from intentinf.data.labels import caseless, clean, in_order
-from intentinf.data.logs.action_lists import action_lists, unpack
-from intentinf.data.logs.actions import read_actions
-from intentinf.data.logs.coded import Coded, natural
+from intentinf.data.formats.folders import without_suffix
+from intentinf.data.formats.frames import cell_text
+from intentinf.data.labels import caseless, clean, counted, in_order, listed, quoted
+from intentinf.data.logs.actions import action_lists, read_actions, unpack
+from intentinf.data.logs.categories import (
+    combinations,
+    from_texts,
+    natural,
+    renamed,
+    sorted_by,
+    values,
+    where,
+)
 from intentinf.data.logs.columns import Header, Wanted, spelling
-from intentinf.data.logs.files import without_suffix
+from intentinf.data.logs.constants import if_constant, own_columns, per_sequence
 from intentinf.data.logs.ordering import sort_rows
-from intentinf.data.logs.records import cell_text
-from intentinf.data.logs.sequences import if_constant, own_columns, per_sequence
-from intentinf.data.logs.table import Table
-from intentinf.data.ragged import Ragged
+from intentinf.data.logs.raw import RawLog
 from intentinf.data.schema import Roles, Schema
+from intentinf.data.sequences import Sequences
 from intentinf.data.splits import split_name
-from intentinf.data.wording import counted, listed, quoted
 from intentinf.errors import InputError
 
 _LIFECYCLE = ("lifecycletransition", "lifecycle")
@@ -33,37 +38,37 @@ PLACES = {
 }
 
 
-def header_of(table: Table, wanted: Wanted) -> Header:
-    places = [] if table.files is None else [name for name in PLACES if name not in table.names]
-    return Header(table.source, table.names, wanted, places, table.declared)
+def header_of(log: RawLog, wanted: Wanted) -> Header:
+    places = [] if log.files is None else [name for name in PLACES if name not in log.names]
+    return Header(log.source, log.names, wanted, places, log.declared)
 
 
-def build_corpus(table: Table, header: Header) -> Corpus:
+def build_sequences(log: RawLog, header: Header) -> Sequences:
     """By the roles that the header has found, and its order column.
 
     Splits are as the log has them, or ''. Nothing depends on the order of the sequences.
     """
     config, saved, roles = header.wanted.config, header.wanted.saved, header.roles
-    table, keep = _kept_rows(table, header)
-    if not len(table):
-        raise InputError(f"{table.source} has no events.")
-    limits.check_events(len(table), table.source)
-    table = _with_places(table, roles)
-    ids = _named_ids(table, roles.get("sequence", ()))
+    log, keep = _kept_rows(log, header)
+    if not len(log):
+        raise InputError(f"{log.source} has no events.")
+    limits.check_events(len(log), log.source)
+    log = _with_places(log, roles)
+    ids = _named_ids(log, roles.get("sequence", ()))
     action, lists, separator = roles["action"], None, None
     if len(action) == 1:
         lists, separator = action_lists(
-            table,
+            log,
             action[0],
             config.action_separator,
             saved.action_separator if _same(saved.columns.get("action", ()), action) else None,
-            one_row_each=ids is None or len(ids.values) == len(table),
+            one_row_each=ids is None or len(ids.categories) == len(log),
         )
     if ids is None:
-        ids = _implied_ids(table, header.wanted, row_is_sequence=lists is not None)
-    ids = ids.sorted(natural)
-    order_columns = _find_order(table, ids, header)
-    table = _with_places(table, roles)
+        ids = _implied_ids(log, header.wanted, row_is_sequence=lists is not None)
+    ids = sorted_by(ids, natural)
+    order_columns = _find_order(log, ids, header)
+    log = _with_places(log, roles)
     schema = Schema(
         roles,
         header.declined,
@@ -74,25 +79,24 @@ def build_corpus(table: Table, header: Header) -> Corpus:
         action_separator=separator,
         day_first=config.day_first,
     )
-    sequences = _sequence_table(table, ids, roles)
-    order, order_notes = sort_rows(table, ids, schema, join_files=config.join_files)
-    events, owners = table, ids.codes
+    table = _sequence_table(log, ids, roles)
+    order, order_notes = sort_rows(log, ids, schema, join_files=config.join_files)
+    events, owners = log, ids.codes
     if lists is not None:
-        events, rows = unpack(table.take(order), action[0], lists.take(order))
+        events, rows = unpack(log.take(order), action[0], lists.take(order))
         owners, order = ids.codes[order][rows], np.arange(len(rows))
     lengths = np.bincount(owners)
-    _check_length(lengths, table, ids)
+    _check_length(lengths, log, ids)
     actions, notes = read_actions(events, action, case_sensitive=config.case_sensitive)
-    actions = actions.sorted(caseless)
-    return Corpus(
+    return Sequences(
         name=config.name,
-        actions=Ragged.from_lengths(actions.codes[order], lengths),
-        action_names=tuple(actions.values),
-        sequences=sequences,
-        intentions=_intentions(sequences, table, roles),
+        steps=pd.DataFrame({"action": sorted_by(actions, caseless)[order]}),
+        lengths=lengths,
+        table=table,
+        intentions=_intentions(table, log, roles),
         case_sensitive=config.case_sensitive,
         schema=schema,
-        notes=(*table.notes, *header.notes, *order_notes, *notes, *_lifecycle_notes(table)),
+        notes=(*log.notes, *header.notes, *order_notes, *notes, *_lifecycle_notes(log)),
     )
 
 
@@ -100,51 +104,51 @@ def _same(saved: Sequence[str], columns: Sequence[str]) -> bool:
     return list(map(spelling, saved)) == list(map(spelling, columns))
 
 
-def _kept_rows(table: Table, header: Header) -> tuple[Table, dict[str, str]]:
+def _kept_rows(log: RawLog, header: Header) -> tuple[RawLog, dict[str, str]]:
     """The rows that `dataset.keep` asks for, or else those that the model's did."""
     named, keep = header.wanted.config.keep, {}
     for name, value in (header.wanted.saved.keep if named is None else named).items():
         column = header.column(str(name))
-        if column not in table.names:
+        if column not in log.names:
             if named is not None:
                 raise InputError(
-                    f"{table.source} has no column {quoted(str(name))}; "
-                    f"dataset.keep may name {listed(table.names)}."
+                    f"{log.source} has no column {quoted(str(name))}; "
+                    f"dataset.keep may name {listed(log.names)}."
                 )
-            table = table.noting(f"Kept every row: the model's column {quoted(name)} is not here.")
+            log = log.noting(f"Kept every row: the model's column {quoted(name)} is not here.")
             continue
-        values, keep[column] = table.coded(column), clean(cell_text(value))
-        kept = values.map(caseless).where(caseless(keep[column]).__eq__)
+        cells, keep[column] = log.labels(column), clean(cell_text(value))
+        kept = renamed(cells, caseless) == caseless(keep[column])
         if not kept.any():
             raise InputError(
-                f"{table.source}: no row has {quoted(keep[column])} in {quoted(column)}; "
-                f"dataset.keep may ask for {listed(values.values)}."
+                f"{log.source}: no row has {quoted(keep[column])} in {quoted(column)}; "
+                f"dataset.keep may ask for {listed(values(cells))}."
             )
         if not kept.all():
             left_out = f"{counted((~kept).sum(), 'row')} whose {quoted(column)}"
-            table = table.take(kept).noting(f"Left out {left_out} is not {quoted(keep[column])}.")
-    return table, keep
+            log = log.take(kept).noting(f"Left out {left_out} is not {quoted(keep[column])}.")
+    return log, keep
 
 
-def _lifecycle_notes(table: Table) -> list[str]:
+def _lifecycle_notes(log: RawLog) -> list[str]:
     """A process log may have a row for an action's start, and another for its end."""
     return [
         f"Starts and completions in {quoted(name)} both count as actions; to keep one kind, set "
         f"dataset.keep={{{name.replace(':', '_').replace(' ', '_')}:complete}}."
-        for name in table.names
+        for name in log.names
         if spelling(name) in _LIFECYCLE
-        and {"start", "complete"} <= set(map(caseless, table.coded(name).values))
+        and {"start", "complete"} <= set(map(caseless, values(log.labels(name))))
     ]
 
 
-def _find_order(table: Table, ids: Coded, header: Header) -> tuple[str, ...]:
+def _find_order(log: RawLog, ids: pd.Categorical, header: Header) -> tuple[str, ...]:
     """A session's own time, repeated on its rows, must not hide a column that orders them."""
     first = found = header.find("order")
     asked_for = any(header.wanted.asks_for(name, "order") for name in first)
     constant: list[str] = []
-    while found and not asked_for and if_constant(table.cells[found[-1]], ids) is not None:
+    while found and not asked_for and if_constant(log.cells[found[-1]], ids) is not None:
         constant.append(found[-1])
-        if len(ids.values) == len(table):
+        if len(ids.categories) == len(log):
             break
         found = header.find("order", unless=constant)
     return found or first
@@ -154,77 +158,78 @@ def _columns(roles: Roles, *but: str) -> set[str]:
     return {name for role, names in roles.items() if role not in but for name in names}
 
 
-def _with_places(table: Table, roles: Roles) -> Table:
-    for name in sorted(_columns(roles) - set(table.names)):
-        assert table.files is not None
-        place = table.files.map(PLACES[name])
-        table = table.with_column(name, pa.array(place.values).take(place.codes))
-    return table
+def _with_places(log: RawLog, roles: Roles) -> RawLog:
+    for name in sorted(_columns(roles) - set(log.names)):
+        assert log.files is not None
+        place = renamed(log.files, PLACES[name])
+        log = log.with_column(name, pa.array(values(place)).take(place.codes))
+    return log
 
 
-def _named_ids(table: Table, columns: Sequence[str]) -> Coded | None:
+def _named_ids(log: RawLog, columns: Sequence[str]) -> pd.Categorical | None:
     if not columns:
         return None
-    parts = [table.coded(name) for name in columns]
-    table.refuse(
-        ~np.all([part.where(bool) for part in parts], axis=0),
+    parts = [log.labels(name) for name in columns]
+    log.refuse(
+        ~np.all([where(part, bool) for part in parts], axis=0),
         lambda _: f"no sequence id in {listed(columns)}; fill it in, or remove the row.",
     )
-    ids = Coded.joined(parts, "/")
-    table.refuse(
-        pd.Index(ids.values, dtype=object).duplicated()[ids.codes],
+    codes, texts = combinations(parts, "/")
+    ids = from_texts(codes, texts)
+    log.refuse(
+        pd.Index(texts).duplicated()[codes],
         lambda row: f"two sequences would have the id {quoted(ids[row])}; use no / in its parts.",
     )
     return ids
 
 
-def _implied_ids(table: Table, wanted: Wanted, *, row_is_sequence: bool) -> Coded:
+def _implied_ids(log: RawLog, wanted: Wanted, *, row_is_sequence: bool) -> pd.Categorical:
     """Without an id column, each list of actions is a sequence, or else each file."""
-    files = None if table.files is None else table.files.map(without_suffix)
+    files = None if log.files is None else renamed(log.files, without_suffix)
     if row_is_sequence:
-        numbers = Coded(np.arange(len(table)), [str(n + 1) for n in range(len(table))])
-        return numbers if files is None else Coded.joined([files, numbers], "/")
+        numbers = from_texts(np.arange(len(log)), map(str, range(1, len(log) + 1)))
+        return numbers if files is None else from_texts(*combinations([files, numbers], "/"))
     if files is not None:
-        assert table.files is not None
-        return files if len(files.values) == len(table.files.values) else table.files
+        assert log.files is not None
+        return files if len(files.categories) == len(log.files.categories) else log.files
     # A column that we do not know may be the id, and the sequences must not run together.
-    if wanted.named("sequence") is None and wanted.count_known(table.names) < len(table.names):
+    if wanted.named("sequence") is None and wanted.count_known(log.names) < len(log.names):
         raise InputError(
-            f"{table.source}: found no sequence column among {listed(table.names)}; "
+            f"{log.source}: found no sequence column among {listed(log.names)}; "
             "name it with dataset.sequence_column=NAME ('' if all rows are one sequence)."
         )
-    return Coded(np.zeros(len(table), dtype=np.int32), ["1"])
+    return from_texts(np.zeros(len(log), dtype=np.int32), ["1"])
 
 
-def _sequence_table(table: Table, ids: Coded, roles: Roles) -> pd.DataFrame:
-    columns: dict[str, object] = {"sequence_id": ids.values}
+def _sequence_table(log: RawLog, ids: pd.Categorical, roles: Roles) -> pd.DataFrame:
+    columns: dict[str, object] = {"sequence_id": ids.categories}
     for role, key in (("user", str), ("split", _split_key), ("intention", caseless)):
         columns[role] = ""
         for name in roles.get(role, ()):
-            columns[role] = per_sequence(table, ids, name, role, key).to_numpy()
+            columns[role] = per_sequence(log, ids, name, role, key)
     # The parts of a joined id, such as a trial number, are worth grouping by.
     used = _columns(roles, "sequence") if len(roles.get("sequence", ())) > 1 else _columns(roles)
-    return pd.DataFrame(columns | own_columns(table, ids, used)).astype(str)
+    return pd.DataFrame(columns | own_columns(log, ids, used)).astype(str)
 
 
 def _split_key(split: str) -> str:
     return split_name(split) or caseless(split)
 
 
-def _check_length(lengths: np.ndarray, table: Table, ids: Coded) -> None:
+def _check_length(lengths: np.ndarray, log: RawLog, ids: pd.Categorical) -> None:
     if lengths.max() > limits.MAX_LENGTH:
         row = int((ids.codes == lengths.argmax()).argmax())
         raise InputError(
-            f"{table.where(row)}: sequence {quoted(ids[row])} has {lengths.max():,} actions, and "
+            f"{log.where(row)}: sequence {quoted(ids[row])} has {lengths.max():,} actions, and "
             f"the limit is {limits.MAX_LENGTH:,}; check dataset.sequence_column."
         )
 
 
-def _intentions(sequences: pd.DataFrame, table: Table, roles: Roles) -> tuple[str, ...]:
-    intentions = in_order(set(sequences["intention"].unique()) - {""})
+def _intentions(table: pd.DataFrame, log: RawLog, roles: Roles) -> tuple[str, ...]:
+    intentions = in_order(set(table["intention"].unique()) - {""})
     if len(intentions) > limits.MAX_INTENTIONS:
         raise InputError(
-            f"{table.source}: {listed(roles['intention'])} has {len(intentions):,} intentions, and "
+            f"{log.source}: {listed(roles['intention'])} has {len(intentions):,} intentions, and "
             f"the limit is {limits.MAX_INTENTIONS:,}; is it an id? Check dataset.intention_column."
         )
     return intentions

@@ -8,11 +8,17 @@ from datetime import UTC, datetime
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from intentinf.data.logs.coded import Coded
+from intentinf.data.logs.categories import (
+    categorical,
+    renamed,
+    values,
+    where,
+)
 
 _SAMPLE_ROWS = 100
 _NUMBER_STYLES = {
@@ -38,7 +44,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(frozen=True)
-class Readings:
+class OrderKeys:
     keys: list[np.ndarray]
     doubt: str = ""  # what to tell the user if the keys disagree on an order
     time_of_day: bool = False  # the first key is seconds since midnight
@@ -52,22 +58,20 @@ class Readings:
         return cls(list(keys), doubt, dated=_is_dated(keys[0]), plain_numbers=not is_date)
 
 
-def read_order(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
+def read_order(text: pa.ChunkedArray, day_first: bool | None) -> OrderKeys:
     if (exact := _cast(text, pa.int64())) is not None:
-        return Readings.of(exact)
+        return OrderKeys.of(exact)
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (exact := _cast(text, kind)) is not None:
-            return Readings.of(exact)
+            return OrderKeys.of(exact)
     return _numbers(text) or _counters(text) or _dates(text, day_first)
 
 
-def _is_dated(values: np.ndarray) -> bool:
+def _is_dated(key: np.ndarray) -> bool:
     """Whether these are full dates and times, be it as a count of seconds or less since 1970."""
-    if values.dtype.kind != "M":
-        return (
-            values.dtype.kind in "iuf" and 1e9 <= values.min() <= values.max() < 2.0 * values.min()
-        )
-    since_midnight = values - values.astype("datetime64[D]")
+    if key.dtype.kind != "M":
+        return key.dtype.kind in "iuf" and 1e9 <= key.min() <= key.max() < 2.0 * key.min()
+    since_midnight = key - key.astype("datetime64[D]")
     hours = since_midnight.astype("timedelta64[h]").astype(int)
     lacks_am_or_pm = (hours.min(), hours.max()) == (1, 12)
     return bool(since_midnight.any()) and not lacks_am_or_pm
@@ -86,7 +90,7 @@ def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
     return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in parts)
 
 
-def _numbers(text: pa.ChunkedArray) -> Readings | None:
+def _numbers(text: pa.ChunkedArray) -> OrderKeys | None:
     text = pc.replace_substring(text, "−", "-")
     as_written = _cast(text, pa.float64())
     if as_written is not None and not np.isfinite(as_written).all():
@@ -98,55 +102,60 @@ def _numbers(text: pa.ChunkedArray) -> Readings | None:
             keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
     doubt = "could have a decimal mark or a thousands mark; write it without thousands marks"
     found = [key for key in keys if key is not None]
-    return Readings.of(*found, doubt=doubt) if found else None
+    return OrderKeys.of(*found, doubt=doubt) if found else None
 
 
-def _counters(text: pa.ChunkedArray) -> Readings | None:
+def _counters(text: pa.ChunkedArray) -> OrderKeys | None:
     """Such as `step 10` or `1.5 s`, with the same words in every row."""
     if not _all_match(text, _COUNTER):
         return None
     before, number, after = pc.extract_regex(text, _COUNTER).flatten()
     if any(len(pc.utf8_lower(words).unique()) > 1 for words in (before, after)):
         return None
-    return Readings.of(number.cast(pa.float64()).to_numpy())
+    return OrderKeys.of(number.cast(pa.float64()).to_numpy())
 
 
-def _dates(text: pa.ChunkedArray, day_first: bool | None) -> Readings:
-    """Hours are few, so dateutil reads each once; Arrow adds the minutes and seconds."""
+def _dates(text: pa.ChunkedArray, day_first: bool | None) -> OrderKeys:
+    """Hours are few, so dateutil reads each once; Arrow adds the minutes and seconds.
+
+    pandas.to_datetime takes 3 times as long given the format, and 80 times where it finds none.
+    """
     if re.match(_FILE_NAME_TIME, text[0].as_py()):
         text = pc.replace_substring_regex(text, _FILE_NAME_TIME, r"\1 \2:\3:\4")
     head, minute, second, part, tail = pc.extract_regex(text, _CLOCK).flatten()
-    minutes, seconds, parts = (_each(Coded.of(cells), _number) for cells in (minute, second, part))
+    minutes, seconds, parts = (
+        _each(categorical(cells), _number) for cells in (minute, second, part)
+    )
     within_hour = minutes * 60 + seconds + parts
     if _all_match(text, r"^\d+(:\d\d){1,2}([.,]\d+)?$"):
         first = head.cast(pa.float64()).to_numpy()
         clock = first * 3600 + within_hour
         stopwatch = np.where(pc.equal(second, "").to_numpy(), first * 60 + minutes + parts, clock)
         doubt = "could be hours or minutes; write it as h:mm:ss"
-        return Readings([clock, stopwatch], doubt, time_of_day=first.max() == 23)
+        return OrderKeys([clock, stopwatch], doubt, time_of_day=first.max() == 23)
     full_hour = pc.if_else(pc.equal(minute, ""), "", ":00")
-    hours = Coded.of(pc.binary_join_element_wise(head, full_hour, tail, ""))
+    hours = categorical(pc.binary_join_element_wise(head, full_hour, tail, ""))
     keys = [
         _each(hours, _HourParser(first)) + within_hour for first in _day_orders(hours, day_first)
     ]
     doubt = "could have the day or the month first; set dataset.day_first=true or false"
-    if day_first is None and all(map(_SHORT_YEAR.match, hours.values)):
+    if day_first is None and all(map(_SHORT_YEAR.match, values(hours))):
         with suppress(Unreadable):
-            keys.append(_each(hours.map("20{}".format), _HourParser(False)) + within_hour)
+            keys.append(_each(renamed(hours, "20{}".format), _HourParser(False)) + within_hour)
             doubt += ", or write the year in full if it comes first"
     time_of_day = keys[0].min() >= 0 and keys[0].max() < 24 * 3600
     undated = (keys[0] >= 0) & (keys[0] < 366 * 24 * 3600)  # text without a year gets 1970
     dated = not undated.any() and _is_dated(keys[0].astype(np.int64).astype("datetime64[s]"))
-    return Readings(keys, doubt, time_of_day, dated)
+    return OrderKeys(keys, doubt, time_of_day, dated)
 
 
 def _number(digits: str) -> float:
     return float(digits.replace(",", ".") or 0)
 
 
-def _each(column: Coded, parse: Callable[[str], float]) -> np.ndarray:
-    numbers = np.empty(len(column.values))
-    for code, value in enumerate(column.values):
+def _each(column: pd.Categorical, parse: Callable[[str], float]) -> np.ndarray:
+    numbers = np.empty(len(column.categories))
+    for code, value in enumerate(values(column)):
         try:
             numbers[code] = parse(value)
         except (parser.ParserError, OverflowError) as error:
@@ -156,16 +165,16 @@ def _each(column: Coded, parse: Callable[[str], float]) -> np.ndarray:
     return numbers[column.codes]
 
 
-def _day_orders(dates: Coded, day_first: bool | None) -> list[bool]:
+def _day_orders(dates: pd.Categorical, day_first: bool | None) -> list[bool]:
     """The values of `day_first` that the dates allow."""
-    pairs = [match.groups() for match in map(_DAY_AND_MONTH.search, dates.values) if match]
+    pairs = [match.groups() for match in map(_DAY_AND_MONTH.search, values(dates)) if match]
     if not pairs:
         return [False]
     orders = [False, True] if day_first is None else [day_first]
     if allowed := [first for first in orders if all(int(pair[first]) <= 12 for pair in pairs)]:
         return allowed
     month = 1 + orders[0]
-    wrong = dates.where(lambda date: (m := _DAY_AND_MONTH.search(date)) and int(m[month]) > 12)
+    wrong = where(dates, lambda date: (m := _DAY_AND_MONTH.search(date)) and int(m[month]) > 12)
     cause = "has its day and month the other way round from other rows, or from dataset.day_first"
     raise Unreadable(int(wrong.argmax()), cause)
 

@@ -1,0 +1,23 @@
+# A log of the paper's text formatting study: participant, rule, repetition and action.
+_target_: intentinf.data.config.KeyboardMouseConfig
+name: keyboard_mouse
+path: null  # a file, or a folder of files
+test_users: [12, 13, 14, 15, 16]
+leave_out: custom  # rules whose name contains this are no part of the experiment
+repetition_column: null
+
+# A column left at null is recognised by its name, and '' means that there is none.
+sequence_column: null  # these three may be lists of columns to join
+action_column: null
+order_column: null
+intention_column: null
+user_column: null
+
+action_separator: null  # for a cell that holds all of a sequence's actions
+case_sensitive: false  # keep actions apart that differ only in case
+day_first: null  # whether 01/02/2024 is in February
+encoding: null  # needed unless it is UTF-8, UTF-16 or UTF-32
+sheet: null
+records: null  # the key of a JSON object's list of events
+keep: null  # {COLUMN: VALUE} keeps only the rows with that value
+join_files: false  # whether an id that is in several files is one sequence

@@ -1,0 +1,4 @@
+# How often each intention did each action (unigram), and did it after each other (bigram).
+# A file of your own beside this one joins it with sources=[counts,yours].
+counts:
+  _target_: intentinf.recognition.sources.Counts

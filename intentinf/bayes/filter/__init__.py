@@ -1,0 +1,1 @@
+"""The share without MCMC."""

@@ -1,0 +1,1 @@
+"""The share by Stan."""

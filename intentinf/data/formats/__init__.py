@@ -1,0 +1,1 @@
+"""A file of each format, to the cells of a raw log."""

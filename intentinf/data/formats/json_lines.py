@@ -1,0 +1,77 @@
+"""JSON Lines, or one JSON array of the same objects."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from intentinf.data.formats.frames import log_from_records
+from intentinf.data.formats.opening import read_text
+from intentinf.data.labels import listed
+from intentinf.data.logs.columns import Wanted, is_action_list, is_known
+from intentinf.data.logs.raw import RawLog
+from intentinf.errors import InputError
+
+_NEXT_VALUE = re.compile(r"[^\s,]")
+
+
+def read(path: Path, wanted: Wanted) -> RawLog:
+    def flattened(records: list[dict[str, Any]]) -> pd.DataFrame:
+        return _flattened(records, wanted, path)
+
+    objects = _objects(read_text(path, wanted.config.encoding), path)
+    return log_from_records(objects, path, "line", flattened)
+
+
+def _objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    text = text.rstrip()
+    start = len(text) - len(text.lstrip())
+    end, line, counted_to = len(text), 1, 0
+    if text.startswith("[", start):
+        if not text.endswith("]"):
+            raise InputError(f"{path}: the array never closes; is the file cut off?")
+        start, end = start + 1, end - 1
+    decoder = json.JSONDecoder(parse_int=str)  # pandas would make floats of ids beside a gap
+    while found := _NEXT_VALUE.search(text, start, end):
+        start = found.start()
+        line += text.count("\n", counted_to, start)
+        counted_to = start
+        try:
+            value, start = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path}, line {line}: not valid JSON ({error}); is the file cut off?"
+            ) from error
+        if not isinstance(value, dict):
+            raise InputError(f'{path}, line {line}: expected an object, as {{"action": "open"}}.')
+        yield line, value
+
+
+def _flattened(records: list[dict[str, Any]], wanted: Wanted, path: Path) -> pd.DataFrame:
+    """Nested keys become `outer.inner`, and a list of events rows; indexed by record."""
+    outer, chosen = pd.json_normalize(records), wanted.config.records
+    keys = [chosen] if chosen in outer else filter(is_action_list, outer.columns)
+    lists = [str(key) for key in keys if outer[key].map(_holds_objects).any()]
+    if not lists:
+        return outer
+    if len(lists) > 1:
+        raise InputError(
+            f"{path}: {listed(lists)} could each hold the events; choose with dataset.records=KEY."
+        )
+    events = outer.pop(lists[0]).explode()
+    inner = _flattened([each if isinstance(each, dict) else {} for each in events], wanted, path)
+    inner.index = events.index[inner.index]
+    # An action or a time is the event's own. An id or a label is that of the whole object.
+    twice = set(outer.columns) & set(inner.columns)
+    own = {
+        k for k in twice if is_known(k, "action", "order") or wanted.asks_for(k, "action", "order")
+    }
+    inner = inner.rename(columns={key: f"{lists[0]}.{key}" for key in twice - own})
+    return pd.concat([inner, outer.drop(columns=list(own)).loc[inner.index]], axis=1)
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)

@@ -1,0 +1,1 @@
+"""A data set or a simulator each, to its sequences."""

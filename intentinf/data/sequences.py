@@ -1,0 +1,153 @@
+"""The one type that every reader and simulator gives, and the actions that a model knows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from intentinf.data.labels import action_key, caseless
+from intentinf.data.ragged import Ragged
+from intentinf.data.schema import Schema
+
+TRAIN = "train"
+VALIDATION = "val"
+TEST = "test"
+UNLABELLED = "unlabelled"
+SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "intention")
+# The columns of `Sequences.table`, of the evidence and of posteriors.csv.
+_RESERVED = frozenset(
+    {"sequence_id", "user", "split", "intention", "true_intention", "fraction", "n_observed"}
+    | {"probability", "share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "ess_tail"}
+)
+UNSEEN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """A table of steps, in order, and a table of the sequences that they make up.
+
+    `steps` has a categorical `action`. `table` has `SEQUENCE_COLUMNS`, then the user's own; its
+    cells are all text, and an unknown user or intention is the empty string.
+    """
+
+    name: str
+    steps: pd.DataFrame
+    lengths: np.ndarray  # how many steps each sequence has
+    table: pd.DataFrame
+    intentions: tuple[str, ...]
+    case_sensitive: bool = False  # whether actions that differ only in case were kept apart
+    simulated: bool = False
+    virtual_users: bool = False  # users were dealt at random, and are not people
+    schema: Schema = field(default_factory=Schema)
+    notes: tuple[str, ...] = ()  # what the reader changed or left out, for the user to see
+
+    @classmethod
+    def from_lists(
+        cls,
+        name: str,
+        actions: Sequence[Sequence[str]],
+        rows: Sequence[Mapping[str, str]],
+        intentions: tuple[str, ...],
+        **fields: Any,
+    ) -> Self:
+        """From each sequence's action names, and its row of `table`."""
+        steps = pd.DataFrame({"action": pd.Categorical(list(chain.from_iterable(actions)))})
+        lengths = np.array(list(map(len, actions)), dtype=np.int64)
+        table = pd.DataFrame(list(rows))
+        columns = dict.fromkeys([*SEQUENCE_COLUMNS, *table.columns])
+        table = table.reindex(columns=list(columns), fill_value="").astype(str)
+        return cls(name, steps, lengths, table, intentions, **fields)
+
+    @cached_property
+    def actions(self) -> Ragged:
+        """Each sequence's indices into `action_names`, or `UNSEEN`."""
+        return Ragged.from_lengths(self.steps["action"].cat.codes.to_numpy(np.int64), self.lengths)
+
+    @cached_property
+    def action_names(self) -> tuple[str, ...]:
+        return tuple(self.steps["action"].cat.categories)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each sequence's index in `intentions`, or -1."""
+        return pd.Index(self.intentions, dtype=object).get_indexer(self.table["intention"])
+
+    @property
+    def is_training(self) -> np.ndarray:
+        """Which sequences a model may learn from. All others are predicted."""
+        return self.table["split"].isin([TRAIN, VALIDATION]).to_numpy() & (self.labels >= 0)
+
+    def take(self, indices: np.ndarray) -> Self:
+        """The sequences at these indices, or under this mask."""
+        steps = self.steps.iloc[self.actions.steps_of(indices)].reset_index(drop=True)
+        table = self.table.iloc[indices].reset_index(drop=True)
+        return replace(self, steps=steps, lengths=self.lengths[indices], table=table)
+
+    def where(self, kept: np.ndarray) -> Self:
+        """The same sequences with only the steps under this mask."""
+        lengths = np.bincount(self.actions.owners[kept], minlength=len(self))
+        return replace(self, steps=self.steps[kept].reset_index(drop=True), lengths=lengths)
+
+    def among(self, intentions: tuple[str, ...]) -> Self:
+        """These intentions only. Unlabelled sequences stay."""
+        kept = self.table["intention"].isin([*intentions, ""]).to_numpy()
+        return replace(self.take(kept), intentions=intentions)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def assign(self, **columns: Any) -> Self:
+        """With these columns of `table` replaced."""
+        return replace(self, table=self.table.assign(**columns).astype(str))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    names: tuple[str, ...]
+    case_sensitive: bool
+
+    @classmethod
+    def of_training(cls, sequences: Sequences) -> Self:
+        seen = np.unique(sequences.actions.values[sequences.is_training[sequences.actions.owners]])
+        names = sorted(
+            (sequences.action_names[code] for code in seen),
+            key=lambda name: action_key(name, case_sensitive=sequences.case_sensitive),
+        )
+        return cls(tuple(names), sequences.case_sensitive)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def token(self, action: str) -> int:
+        """The action's index, or `UNSEEN`."""
+        return self._tokens.get(action_key(action, case_sensitive=self.case_sensitive), UNSEEN)
+
+    def encode(self, sequences: Sequences) -> Sequences:
+        """The sequences with these actions for categories, and none where one is unseen."""
+        tokens = np.array([*map(self.token, sequences.action_names), UNSEEN])
+        action = pd.Categorical.from_codes(tokens[sequences.actions.values], list(self.names))
+        return replace(sequences, steps=sequences.steps.assign(action=action))
+
+    @cached_property
+    def _tokens(self) -> dict[str, int]:
+        return {
+            action_key(name, case_sensitive=self.case_sensitive): token
+            for token, name in enumerate(self.names)
+        }
+
+
+def own_names(columns: Iterable[str]) -> list[str]:
+    """For the user's own columns: one that has the name of one of ours gets the prefix `own_`."""
+    names: list[str] = []
+    for name in columns:
+        while caseless(name) in _RESERVED or name in names:
+            name = f"own_{name}"
+        names.append(name)
+    return names

@@ -1,0 +1,72 @@
+"""The whole calibrated model as one pure, batched step."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from intentinf.recognition.pooling import Pooling, contradictions, foreseen, relative_to_best
+from intentinf.recognition.sources import Observation, Sources
+
+
+class State(NamedTuple):
+    """Running totals, so that no step costs more than the one before. A row for each stream."""
+
+    sources: tuple[Any, ...]
+    repeats: Tensor  # by action
+    sums: Tensor  # by intention, as are the next two
+    against: Tensor
+    fit: Tensor
+    n_steps: Tensor
+
+    @property
+    def log_next(self) -> Tensor:
+        """Streams × intentions × actions: what the networks expect."""
+        return self.sources[0][0]
+
+    @property
+    def misfit(self) -> Tensor:
+        return -self.fit.amax(-1) / self.n_steps
+
+
+class Outcome(NamedTuple):
+    """Streams × intentions."""
+
+    log_likelihood: Tensor  # of all steps so far
+    weighed: Tensor  # what this step added to `State.sums`
+    foreseen: Tensor
+    log_p: Tensor  # the networks' evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    sources: Sources
+    pooling: Pooling
+
+    @cached_property
+    def start(self) -> State:
+        """The state of one stream before its first step."""
+        networks = self.sources.networks
+        zeros = torch.zeros(1, networks.n_intentions, dtype=torch.float64)
+        repeats = torch.zeros(1, networks.n_actions, dtype=torch.int64)
+        return State(self.sources.start(), repeats, zeros, zeros, zeros, repeats.sum(1))
+
+    def __call__(self, state: State, observation: Observation) -> tuple[Outcome, State]:
+        names, is_known = self.sources.names, self.sources.is_known[observation.action]
+        evidence, sources = self.sources.step(state.sources, observation)
+        action, relative = observation.action.clamp(min=0), relative_to_best(evidence)
+        earlier = state.repeats.gather(1, action[:, None])
+        weighed = self.pooling.weigh(relative, action, earlier[:, 0])
+        expected = foreseen(evidence, is_known, names)
+        state = State(
+            sources,
+            state.repeats.scatter(1, action[:, None], earlier + is_known[:, None]),
+            state.sums + weighed,
+            state.against + contradictions(relative, names),
+            state.fit + expected.log(),
+            state.n_steps + 1,
+        )
+        log_likelihood = self.pooling.conclude(state.sums, state.against, state.repeats.sum(1))
+        return Outcome(log_likelihood, weighed, expected, evidence[:, 0]), state
