@@ -47,7 +47,9 @@ class NextActionModule(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         # An epoch's randomness is its own, so a resumed job repeats an unbroken one exactly.
-        torch.manual_seed(derive_seed(self.seed, self.current_epoch))
+        # Seeding the devices that are not in use would take a tenth of a short epoch.
+        seeded: Any = torch.default_generator if self.device.type == "cpu" else torch
+        seeded.manual_seed(derive_seed(self.seed, self.current_epoch))
 
     def on_train_epoch_end(self) -> None:
         logged = self.trainer.callback_metrics

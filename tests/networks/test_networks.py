@@ -97,6 +97,17 @@ def test_ngram_matches_counting_by_hand(order):
         np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_lstms_training_shortcut_has_the_plain_gradients(layers):
+    network = build(asdict(NETWORKS["lstm"](layers=layers, dropout=0)), Network, M, N)
+    tokens = torch.as_tensor(random_tokens([30]).values).view(3, 10)
+    shortcut, plain = (
+        torch.autograd.grad(network.train(mode)(tokens).square().sum(), list(network.parameters()))
+        for mode in (True, False)
+    )
+    torch.testing.assert_close(shortcut, plain, atol=1e-4, rtol=1e-4)
+
+
 class Running(Network):
     def __init__(self, n_actions, fault=None):
         super().__init__()

@@ -8,8 +8,11 @@ import venv
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from intentinf.bayes.stan.toolchain import find_cmdstan
+from intentinf.environment import cache_dir
 from tests.pipeline.commands import ROOT, TINY, run_fresh
 from tests.pipeline.results import assert_same_result, metrics, posteriors
 
@@ -97,3 +100,12 @@ def test_an_install_from_git_gives_the_checkouts_result(source, reference, tmp_p
     arguments = ["-m", "intention=0,1,2", *TINY, "output_dir=out"]
     run_fresh(*arguments, cwd=tmp_path, env=NO_PATH, program=[command]).ok()
     assert_same_result(tmp_path / "out", reference)
+
+
+def test_a_home_that_cannot_be_written_stops_nothing(tmp_path):
+    (tmp_path / "home").touch()  # Nobody can make a folder in a file, not even root.
+    np.savez(tmp_path / "mine.npz", p=[[0.2, 0.6], [0.5, 0.1]], lengths=[2])
+    env = {"HOME": str(tmp_path / "home"), "INTENTINF_CACHE": str(cache_dir())}
+    env |= {"CMDSTAN": str(find_cmdstan()), "XDG_CACHE_HOME": "", "XDG_CONFIG_HOME": ""}
+    arguments = ["task=infer", "from_dir=mine.npz", "report.save_figures=false", "output_dir=out"]
+    assert "posteriors pass" in run_fresh(*arguments, cwd=tmp_path, env=env).ok().out
