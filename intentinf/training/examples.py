@@ -82,9 +82,9 @@ class Batch:
     pieces: list[Piece]
     n_targets: int
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
+    def to(self, device: torch.device) -> Self:
         moved = [
-            Piece(piece.fold, *(each.to(device, non_blocking=non_blocking) for each in piece[1:]))
+            Piece(piece.fold, *(each.to(device, non_blocking=True) for each in piece[1:]))
             for piece in self.pieces
         ]
         return replace(self, pieces=moved)
