@@ -71,7 +71,7 @@ def in_workers(calls: Iterable[Callable[[], Result]], count: int, workers: int) 
         parallel = joblib.Parallel(workers, return_as="generator", batch_size=1)
         done = parallel(joblib.delayed(call)() for call in calls)
         try:
-            yield from track(done, "Posteriors", count, console=console, disable=quiet)
+            yield from done if quiet else track(done, "Posteriors", count, console=console)
         except BrokenExecutor as error:
             raise IntentinfError(
                 "A sampling process died (out of memory?); run the command again."
@@ -84,8 +84,9 @@ def _end_with_parent(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        _kill_descendants(naming="")
-        os._exit(1)
+        while True:  # The first may only unwind a `scratch_folder`, which ends Stan.
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            time.sleep(0.5)
 
     threading.Thread(target=watch, daemon=True).start()
 

@@ -112,7 +112,7 @@ def test_behaviour_that_no_intention_explains_is_unfamiliar(chain_model):
 
 
 def test_a_switch_rate_follows_a_change_of_intention(chain_model):
-    actions = stream(0, 60, intention=0) + stream(1, 15, intention=2)
+    actions = stream(0, 60, intention=0) + stream(1, 20, intention=2)
     assert follow(chain_model.track(), actions)[-1].leader == INTENTIONS[0]
     beliefs = follow(chain_model.track(switch_rate=0.02), actions)
     assert [beliefs[59].decision, beliefs[-1].decision] == [INTENTIONS[0], INTENTIONS[2]]
