@@ -1,6 +1,7 @@
 """The default model against the baselines on each log's test split, averaged over three seeds."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import gmean
@@ -52,49 +53,53 @@ class Trial:
         ours, theirs = (np.mean(self.surprise[name], axis=0) for name in ("intentinf", self.rival))
         gap = paired_interval(ours - theirs, groups)
         return [
-            *(f"{self.accuracy[name]:.3f} / {self.log_loss[name]:.3f}" for name in METHODS),
+            *(f"{self.log_loss[name]:.3f}" for name in METHODS),
             f"{self.ratio:.2f}",
             f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})",
-            *(
-                "{:.3f} ({:.3f})".format(*np.mean(each, 0))
-                for each in (self.by_fraction, self.by_step)
-            ),
         ]
 
-    def decided(self) -> list[str]:
-        cells = []
+    def rightness(self) -> list[str]:
+        errors = np.concatenate([np.mean(self.by_fraction, 0), np.mean(self.by_step, 0)])
+        return [*(f"{self.accuracy[name]:.1%}" for name in METHODS), *map("{:.3f}".format, errors)]
+
+    def decided(self) -> Iterator[list[str]]:
+        """A row for each error rate at which any seed decides."""
         for of_rate in zip(*self.decisions, strict=True):
             made = [one for one in of_rate if one["error"] is not None]
             if not made:
-                cells.append("none")
                 continue
             decided, error, seen = (
                 np.mean([one[key] for one in made])
                 for key in ("decided", "error", "mean_fraction_seen")
             )
-            seeds = "" if len(made) == len(SEEDS) else f" ({len(made)} of {len(SEEDS)} seeds)"
-            cells.append(f"{decided:.0%} / {error:.1%} / {seen:.0%}{seeds}")
-        return cells
+            rate = f"{made[0]['error_rate']:.0%}"
+            yield [rate, str(len(made)), f"{decided:.0%}", f"{error:.1%}", f"{seen:.0%}"]
 
 
 def main() -> None:
     logs = read_logs(parser(__doc__).parse_args().logs)
     trials = {name: Trial(sequences) for name, sequences in logs.items()}
-    overall = [
-        f"{np.mean([trial.accuracy[name] for trial in trials.values()]):.3f} / "
-        f"{gmean([trial.log_loss[name] for trial in trials.values()]):.3f}"
-        for name in METHODS
-    ]
+    losses = [gmean([trial.log_loss[name] for trial in trials.values()]) for name in METHODS]
+    accuracies = [np.mean([trial.accuracy[name] for trial in trials.values()]) for name in METHODS]
     ratio = gmean([trial.ratio for trial in trials.values()])
     print_table(
-        ["Log", *METHODS, "Ratio", "Difference", "Error by fraction", "Error by step"],
+        ["Log loss", *METHODS, "Ratio", "Difference"],
         [
             *([name, *trial.scores()] for name, trial in trials.items()),
-            ["mean", *overall, f"{ratio:.2f}", "", "", ""],
+            ["Geometric mean", *map("{:.3f}".format, losses), f"{ratio:.2f}", ""],
         ],
     )
-    rates = [f"{one['error_rate']:.0%}" for one in next(iter(trials.values())).decisions[0]]
-    print_table(["Log", *rates], ([name, *trial.decided()] for name, trial in trials.items()))
+    print_table(
+        ["Accuracy", *METHODS, "Error by fraction", "By chance", "Error by step", "By chance"],
+        [
+            *([name, *trial.rightness()] for name, trial in trials.items()),
+            ["Mean", *map("{:.1%}".format, accuracies), *[""] * 4],
+        ],
+    )
+    print_table(
+        ["Log", "Rate", "Seeds that decide", "Decided", "Wrong", "Part seen"],
+        ([name, *row] for name, trial in trials.items() for row in trial.decided()),
+    )
 
 
 if __name__ == "__main__":

@@ -51,18 +51,20 @@ def switching(model: Model, sequences: Sequences) -> list[str]:
     changes = [
         after for before, after in pairwise(order) if test.labels[before] != test.labels[after]
     ]
-    cells = []
-    for switch_rate, is_told in ((SWITCH_RATE, False), (0, True), (0, False)):
+
+    def is_right(switch_rate: float, is_told: bool = False) -> dict[int, list[bool]]:
         tracker, right = model.track(switch_rate=switch_rate), {}
         for sequence in order:
             if is_told:
                 tracker.reset()
             truth = test.intentions[test.labels[sequence]]
             right[sequence] = [belief.leader == truth for belief in follow(tracker, test, sequence)]
-        delays = [right[each].index(True) + 1 for each in changes if any(right[each])]
-        accuracy = np.concatenate(list(right.values())).mean()
-        cells.append(f"{np.mean(delays):.1f} / {len(delays) / len(changes):.0%} / {accuracy:.0%}")
-    return cells
+        return right
+
+    ours, told, neither = is_right(SWITCH_RATE), is_right(0, is_told=True), is_right(0)
+    delays = [ours[each].index(True) + 1 for each in changes if any(ours[each])]
+    rates = [np.concatenate(list(right.values())).mean() for right in (ours, told, neither)]
+    return [f"{np.mean(delays):.1f}", *map("{:.0%}".format, [len(delays) / len(changes), *rates])]
 
 
 def latency(model: Model, sequences: Sequences) -> list[str]:
@@ -105,7 +107,7 @@ def main() -> None:
         header = ["Log", "Mean AUROC", "Lowest", "New flagged", "Known flagged"]
         print_table(header, ([name, *novelty(sequences)] for name, sequences in logs.items()))
     for measure, header in {
-        switching: [f"`switch_rate={SWITCH_RATE}`", "Reset at each change", "Neither"],
+        switching: ["Delay", "Changes found", "Right", "Right, if reset", "Right, with neither"],
         latency: ["Intentions", "First", "Last", "Memory", "Switching", "Share of 20"],
     }.items():
         if chosen.only in (None, measure.__name__):

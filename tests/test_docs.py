@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 from intentinf.pipeline.settings import GROUPS, TASKS, Settings
 from intentinf.training.config import TrainerConfig
@@ -86,11 +87,16 @@ def config_keys():
         yield from keys or [entry.name]
 
 
-def test_the_config_reference_names_every_key_and_no_other():
+def test_every_key_is_in_the_config_reference_or_in_its_file_and_no_other_is_named():
     page = (ROOT / "docs" / "config.md").read_text("utf-8")
     named, keys = set(re.findall(r"`([\w.]+)`", page)), set(config_keys())
     keys.remove("trainer.arguments")  # It collects each +trainer.KEY.
+    in_files = {
+        f"{file.parent.name}.{key}"
+        for file in ROOT.glob("conf/*/*.yaml")
+        for key in yaml.safe_load(file.read_text("utf-8"))
+    }
     choices = {*TASKS, *(name for group in GROUPS.values() for name in group)}
-    assert (keys | choices) - named == set()
+    assert (keys | choices) - named - in_files == set()
     sections = {entry.name for entry in fields(Settings)}
     assert {name for name in named if "." in name and name.split(".")[0] in sections} <= keys

@@ -149,7 +149,8 @@ class KeyboardMouseConfig(LogConfig):
 
 @dataclass
 class OwnReaderConfig(EventsConfig):
-    """The user's function, whose DataFrame is read as any log. It gets `options`, and a `path`."""
+    """The user's function, whose DataFrame is read as any log. It gets `options`, a `path`,
+    and those other keys that its signature names."""
 
     _target_: str = ""
     options: dict[str, Any] = field(default_factory=dict)

@@ -20,9 +20,7 @@ def originals(sequences: Sequences) -> np.ndarray:
     its chance under the habits of the other sequences, and Benjamini and Hochberg's rule decides.
     """
     own = np.arange(len(sequences))
-    content = pd.factorize(np.array([each.tobytes() for each in sequences.actions], dtype=object))[
-        0
-    ]
+    content, _ = pd.factorize(np.array([each.tobytes() for each in sequences.actions], object))
     _, first, count = np.unique(content, return_index=True, return_counts=True)
     labels = sequences.labels + 1
     peers = np.bincount(labels)[labels[first]]

@@ -41,10 +41,13 @@ def load_sequences(
 
 
 def _call(config: OwnReaderConfig) -> pd.DataFrame:
-    options = config.options | ({"path": config.path} if config.path else {})
     try:
         reader = pkgutil.resolve_name(config._target_)
-        inspect.signature(reader).bind(**options)
+        signature = inspect.signature(reader)
+        named = vars(config).keys() & {"path", *signature.parameters} - {"options"}
+        shared = {key: getattr(config, key) for key in named if getattr(config, key) is not None}
+        options = config.options | shared
+        signature.bind(**options)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot call the reader {config._target_}: {error}.") from error
     return reader(**options)

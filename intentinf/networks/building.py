@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -23,9 +24,9 @@ def find_class(target: str | type, base: type[Built]) -> type[Built]:
     try:
         found = pkgutil.resolve_name(target) if isinstance(target, str) else target
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"Cannot import {target} ({error}); put its module on PYTHONPATH."
-        ) from error
+        module = sys.modules.get(str(target).rpartition(".")[0])
+        fix = f"it is not in {module}" if module else "put its module on PYTHONPATH"
+        raise InputError(f"Cannot import {target} ({error}); {fix}.") from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{target} must be a subclass of {class_name(base)}.")
     return found

@@ -84,7 +84,8 @@ def _config_cause(error: BaseException) -> str:
         group, _, name = error.missing_cfg_file.rpartition("/")
         if extra := EXTRAS.get(error.missing_cfg_file):
             return f'{name} needs an extra; in the checkout, run pip install ".[{extra}]".'
-        return f"There is no {group} {name!r}; choose from {', '.join(error.options or [])}."
+        choices = ", ".join(error.options or [])
+        return f"There is no {group} {name!r}; choose from {choices}, or add --config-dir."
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override}; write KEY=VALUE, with text as KEY=\"'a (b)'\"."
     if str(error).startswith("Ambiguous value"):

@@ -172,6 +172,10 @@ def parse(config: DictConfig) -> Settings:
     """Checked settings from a composed config. A built-in `_target_` picks its section's type."""
     given: Any = OmegaConf.to_container(config)
     schema = OmegaConf.structured(Settings)
+    if "_target_" in given["sources"]:
+        raise InputError(
+            "A source's file nests its keys under a name, as conf/sources/counts.yaml."
+        )
     for name, section in [*((group, given[group]) for group in GROUPS), *given["sources"].items()]:
         if not (isinstance(section, dict) and "_target_" in section):
             raise InputError(

@@ -188,6 +188,8 @@ def load(
     source_classes: Sequence[type] = (),
 ) -> Model:
     """Open a saved model. One trained with your own network or sources needs those classes."""
+    if isinstance(source_classes, type):
+        raise InputError("source_classes is a list, as in source_classes=[YourSource].")
     with storage.opened(Path(path).expanduser()) as (card, arrays):
         intentions, stored = tuple(card["intentions"]), card["network"]
         network = _description(stored, network_class, "network_class=...", "model")
@@ -238,7 +240,7 @@ def _description(stored: Any, given: type | None, argument: str, group: str) -> 
     if "class" in stored and given is None:
         raise InputError(
             f"This model needs the class {stored['class']}, and loading imports nothing unasked: "
-            f"pass it as load(path, {argument}), or choose its YAML file with {group}=."
+            f"pass it as load(path, {argument}), or add --config-dir and {group} as in training."
         )
     return stored["options"] | {
         "_target_": given if "class" in stored else _BUILT_IN[stored["name"]]

@@ -268,13 +268,13 @@ class Sources(nn.Module):
 
 @torch.no_grad()
 def check_sources(descriptions: Sequence[Description]) -> tuple[str, ...]:
-    """The names of the networks' evidence and theirs. A user's must stream as it reads."""
+    """The names of all evidence. A user's source must stream, and reload, as it reads."""
     random, intentions = np.random.default_rng(0), ("a", "b", "c")
     actions = [random.choice(list("vwxyz"), length).tolist() for length in range(3, 33)]
     rows = [{"sequence_id": str(n), "intention": intentions[n % 3]} for n in range(len(actions))]
     sequences = Sequences.from_lists("made up", actions, rows, intentions)
-    sources = Sources(Networks(5, len(intentions), []), descriptions).fit(sequences)
-    for source in sources.each[1:]:
+    sources, blanks = (Sources(Networks(5, len(intentions), []), descriptions) for _ in range(2))
+    for source, blank in zip(sources.fit(sequences).each[1:], blanks.eval().each[1:], strict=True):
         name, shape = type(source).__name__, (len(sequences.steps), len(source.names), 3)
         if (streamed := Source.read(source, sequences)).shape != shape:
             raise InputError(
@@ -283,4 +283,14 @@ def check_sources(descriptions: Sequence[Description]) -> tuple[str, ...]:
             )
         if not np.allclose(source.read(sequences), streamed, atol=1e-4):
             raise InputError(f"{name}.read differs from step; does it see later steps?")
+        try:
+            blank.load_state_dict(source.state_dict())
+            is_kept = np.allclose(blank.read(sequences), streamed, atol=1e-4)
+        except (AttributeError, LookupError, RuntimeError, TypeError):
+            is_kept = False
+        if not is_kept:
+            raise InputError(
+                f"A saved {name} would lose what it learnt; keep that in buffers, made with "
+                "register_buffer in __init__."
+            )
     return sources.names

@@ -74,6 +74,13 @@ def test_a_reader_gets_its_options(folder):
     assert "80 sequences" in run(*arguments, cwd=folder).ok().out
     assert "81 sequences" in run(*arguments, "dataset.shortest=1", cwd=folder).ok().out
     run(*arguments, "+dataset.longest=1", cwd=folder).refused("diary.read", "longest")
+    dithering_log().to_csv(folder / "wide.csv", index=False, encoding="utf-16")
+    (folder / "wide.py").write_text(
+        "import pandas\ndef read(path, shortest, encoding):"
+        " return pandas.read_csv(path, encoding=encoding)"
+    )
+    wide = ["dataset._target_=wide.read", "dataset.path=wide.csv", "+dataset.encoding=utf-16"]
+    assert "81 sequences" in run(*arguments, *wide, cwd=folder).ok().out
 
 
 def test_a_sampler_agrees_with_the_filter(folder):
@@ -101,10 +108,37 @@ class Peeking(Source):
         return np.eye(3)[sequences.labels[sequences.actions.owners], None]
 
 
-@pytest.mark.parametrize(("options", "fault"), [({}, "differs"), ({"n_given": 2}, "last axes")])
+class Forgetful(Source):
+    names = ("forgetful",)
+
+    def __init__(self, n_actions, n_intentions):
+        super().__init__()
+        self.table = torch.zeros(n_actions, 1, n_intentions)
+
+    def fit(self, sequences):
+        self.table[0, 0, sequences.labels[0]] = -1
+
+    def step(self, state, observation):
+        return self.table[observation.action], state
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        ({}, "differs"),
+        ({"n_given": 2}, "last axes"),
+        ({"_target_": Forgetful}, "would lose what it learnt"),
+        ({"_target_": "re.Mine"}, "not in <module 're'"),
+    ],
+)
 def test_a_faulty_source_is_refused_with_its_fault(options, fault):
     with pytest.raises(intentinf.InputError, match=fault):
         check_sources([{"_target_": Peeking, **options}])
+
+
+def test_a_sources_file_without_its_name_is_refused(folder):
+    (folder / "my_conf" / "sources" / "flat.yaml").write_text("_target_: habit.Habit")
+    run(*OWN, "sources=[counts,flat]", cwd=folder).refused("nests its keys")
 
 
 def test_copied_config_files_give_what_the_originals_give(tmp_path):
