@@ -41,13 +41,10 @@ def _next_action_accuracy(
     model: Model, sequences: Sequences, probability: Ragged, prior: np.ndarray
 ) -> float:
     """How often the likeliest next action, averaged over intentions, was the one taken."""
-    sample = (
-        np.linspace(0, len(sequences) - 1, min(len(sequences), _MOST_SEQUENCES)).round().astype(int)
-    )
-    tokens, after = (
-        model.vocabulary.encode(sequences).actions.take(sample),
-        probability.take(sample),
-    )
+    places = np.linspace(0, len(sequences) - 1, min(len(sequences), _MOST_SEQUENCES))
+    sample = places.round().astype(int)
+    tokens = model.vocabulary.encode(sequences).actions.take(sample)
+    after = probability.take(sample)
     before = np.where(after.positions[:, None] == 0, prior, np.roll(after.values, 1, axis=0))
     is_known = model.sources.is_known.numpy()[tokens.values]
     known = tokens.where(is_known)

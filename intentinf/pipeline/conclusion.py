@@ -183,10 +183,8 @@ def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
         with atomic(variant.folder / MODEL) as draft:
             shutil.copytree(source / MODEL, draft)
 
-    earlier, kept = (
-        read_json(source / METRICS),
-        ["validation_score", "next_action_accuracy", "n_copies"],
-    )
+    earlier = read_json(source / METRICS)
+    kept = ["validation_score", "next_action_accuracy", "n_copies"]
     if record := read_record(source):
         then = record["identity"]["inference"]["prior"]
         if then is None and record["format_version"] == 1:

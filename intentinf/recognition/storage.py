@@ -104,9 +104,7 @@ def _upgrade_format_1(card: Card, arrays: Arrays) -> None:
     arrays["training"] = {"fingerprints": torch.zeros(0, dtype=torch.int64)}
     labels = np.arange(n_intentions)
     if held_out := arrays.get("held_out"):
-        labels, held_out["people"] = (
-            held_out["labels"].numpy(),
-            torch.arange(len(held_out["labels"])),
-        )
+        labels = held_out["labels"].numpy()
+        held_out["people"] = torch.arange(len(labels))
     card["sources"] = [{"name": "counts", "options": {}}]
     card |= {"prior": learn_prior(labels, n_intentions), "schema": {}}

@@ -156,9 +156,8 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
             media[f"convergence/{name}"] = wandb.Histogram(finite.tolist())
 
     frames = {table.name: table.frame for table in exhibits.tables if not table.names_actions}
-    frames["posteriors"] = posteriors.to_frame()[
-        [*SEQUENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
-    ]
+    columns = [*SEQUENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
+    frames["posteriors"] = posteriors.to_frame()[columns]
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():
             media[f"tables/{key}"] = _table(part)
