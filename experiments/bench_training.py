@@ -20,6 +20,7 @@ from experiments.real_logs import print_table
 from intentinf.data.config import WahSimConfig
 from intentinf.data.loading import load_sequences
 from intentinf.data.sequences import Vocabulary
+from intentinf.errors import InputError
 from intentinf.networks.batches import PADDING
 from intentinf.networks.building import build
 from intentinf.networks.config import LSTMConfig
@@ -116,11 +117,15 @@ def main():
     warnings.filterwarnings("ignore", module="pytorch_lightning")
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     on_gpu = measure("cuda", 1) if torch.cuda.is_available() else ["not measured"] * 4
+    try:
+        in_bf16 = measure("cpu", 1, "bf16-mixed")
+    except InputError:
+        in_bf16 = ["not on this processor"] * 4
     print_table(
         ["Device", "Ours", "Plain Lightning", "Example per prefix", "Held-out loss, ours / plain"],
         [
             *([f"CPU, threads={n}", *measure("cpu", n)] for n in (1, 2)),
-            ["CPU, threads=1, ours in `bf16-mixed`", *measure("cpu", 1, "bf16-mixed")],
+            ["CPU, threads=1, ours in `bf16-mixed`", *in_bf16],
             ["GPU", *on_gpu],
         ],
     )

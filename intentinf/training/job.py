@@ -147,6 +147,13 @@ def _descend(
             # Lightning answers Ctrl-C by ignoring any further one and exiting, even in a notebook.
             signal.signal(signal.SIGINT, handler)
             raise KeyboardInterrupt from stop
+        except RuntimeError as error:
+            if "primitive descriptor" not in str(error):
+                raise
+            raise InputError(
+                f"This processor cannot train in {module.config.precision}; "
+                "set trainer.precision=32-true."
+            ) from error
     if folder is not None:
         (folder / CHECKPOINT).unlink(missing_ok=True)
     return trainer.strategy.root_device.type
