@@ -4,7 +4,7 @@ defaults:
   - schema
   - dataset: wah_sim
   - model: lstm
-  - sources: [counts]
+  - sources: [counts, histograms, trees]
   - trainer/default
   - trainer: null
   - sampler: stan

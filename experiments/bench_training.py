@@ -39,7 +39,7 @@ class Plain(LightningModule):
     def __init__(self, n_actions):
         super().__init__()
         self.n_actions, self.moments = n_actions, []
-        self.network = build(NETWORK, Network, n_actions, 1)
+        self.network = build(NETWORK, Network, n_actions)
 
     def training_step(self, targets):
         inputs = pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.n_actions)

@@ -39,3 +39,12 @@ def chain_model(chain_sequences):
     import intentinf
 
     return intentinf.fit(chain_sequences, model_options={"width": 16})
+
+
+@pytest.fixture(scope="session")
+def rich_model():
+    import intentinf
+    from tests.chains import rich_log
+
+    features = ["dwell", "target"]
+    return intentinf.fit(rich_log(360), feature_columns=features, model_options={"width": 16})

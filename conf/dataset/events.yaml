@@ -9,6 +9,11 @@ action_column: null
 order_column: null
 intention_column: null
 user_column: null
+time_column: null  # gives the gaps between rows
+
+feature_columns: null  # [a,b,emb_*]: other columns to learn from, numeric or categorical
+probability_prefix: null  # with 'p:', the columns p:ACTION hold a recogniser's probabilities
+probability_column: null  # or this one does, as JSON objects
 
 action_separator: null  # for a cell that holds all of a sequence's actions
 case_sensitive: false  # keep actions apart that differ only in case

@@ -43,7 +43,7 @@ def infer(
         seed: The same seed gives the same result, on any number of cores.
         prior: The probability's prior weights, by name or by position. By default it is the
             one that a model or a calibration has learnt, or else uniform.
-        actions: For each sequence, the indices of the L actions taken.
+        actions: For each sequence, the indices of the L actions taken, or L×M probabilities.
         log: Whether the arrays hold log-probabilities.
         intentions: Names for the N columns; their positions by default.
         sequences: A row for each sequence, with any of `sequence_id`, `user`, `split` and

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.data.candidates import NO_DISTRIBUTION, SUM_TOLERANCE, are_distributions
 from intentinf.data.labels import caseless
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 
-# Wide enough for the rounding of a bfloat16 softmax.
-SUM_TOLERANCE = 0.03
 NAN_FOUND = "the evidence is NaN; check the network's output."
 
 
@@ -40,7 +40,10 @@ def evidence_from_arrays(
     intentions: Sequence[str] | None = None,
     sequences: pd.DataFrame | None = None,
 ) -> Evidence:
-    """From an L×N array for each sequence, or an L×N×M array with the L actions taken."""
+    """From an L×N array for each sequence, or an L×N×M array with the L actions taken.
+
+    Uncertain actions are L×M probabilities.
+    """
     taken = None if actions is None else list(actions)
     rows = []
     for number, output in enumerate(outputs):
@@ -64,7 +67,8 @@ def evidence_from_arrays(
 
 
 def _indices(actions: list[Any]) -> Ragged:
-    indices = Ragged.from_sequences(list(map(_array, actions)))
+    arrays = map(_array, actions)
+    indices = Ragged.from_sequences([own.argmax(1) if own.ndim == 2 else own for own in arrays])
     if indices.values.dtype.kind not in "iu" or indices.values.min() < 0:
         raise InputError("`actions` must be indices from 0; remove any padding.")
     return indices.like(indices.values.astype(np.int64))
@@ -115,18 +119,31 @@ def _observed(output: np.ndarray, actions: Any, log: bool) -> np.ndarray:
         )
     if output.ndim == 2:
         if actions is not None and _array(actions).shape != output.shape[:1]:
-            raise InputError("it is steps × intentions, so `actions` needs one entry per step.")
+            raise InputError("it is steps × intentions, so `actions` needs one index per step.")
         return output
     if actions is None:
         raise InputError("it is steps × intentions × actions, so `actions` must be given too.")
     steps, _, n_actions = output.shape
     actions = _array(actions)
+    if actions.shape == (steps, n_actions):
+        return _marginal(output.astype(np.float64), actions.astype(np.float64), log)
     if actions.shape != (steps,) or actions.dtype.kind not in "iu":
-        raise InputError(f"it has {steps} steps, so `actions` must be {steps} integers.")
+        raise InputError(
+            f"it has {steps} steps, so `actions` must be {steps} integers, or {steps} × "
+            f"{n_actions} probabilities."
+        )
     if actions.min() < 0 or actions.max() >= n_actions:
         raise InputError(f"its actions must lie from 0 to {n_actions - 1}; remove any padding.")
     _check_distributions(output.astype(np.float64), log)
     return output[np.arange(steps), :, actions]
+
+
+def _marginal(output: np.ndarray, chances: np.ndarray, log: bool) -> np.ndarray:
+    if not (is_sound := are_distributions(chances)).all():
+        raise InputError(f"at step {is_sound.argmin()}, `actions` {NO_DISTRIBUTION}.")
+    _check_distributions(output, log)
+    chances = (chances / chances.sum(axis=1, keepdims=True))[:, None]
+    return logsumexp(output, axis=2, b=chances) if log else (output * chances).sum(axis=2)
 
 
 def _check_distributions(output: np.ndarray, log: bool) -> None:

@@ -107,6 +107,10 @@ class LogConfig:
     order_column: Any = None
     intention_column: str | None = None
     user_column: str | None = None
+    time_column: Any = None
+    feature_columns: Any = None
+    probability_prefix: str | None = None
+    probability_column: str | None = None
     action_separator: str | None = None
     case_sensitive: bool = _EVENTS["case_sensitive"]
     day_first: bool | None = None
@@ -120,6 +124,8 @@ class LogConfig:
         separator = self.action_separator
         _require(separator != "", "action_separator", separator, "at least one character")
         _require(isinstance(self.keep, dict | None), "keep", self.keep, "{COLUMN: VALUE}")
+        if self.probability_prefix and self.probability_column:
+            raise InputError("Set dataset.probability_prefix or probability_column, not both.")
 
 
 @dataclass

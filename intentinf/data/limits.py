@@ -7,6 +7,7 @@ MAX_EVENTS = 50_000_000
 MAX_LENGTH = 100_000
 MAX_ACTIONS = 10_000
 MAX_INTENTIONS = 1_000
+MAX_CELLS = 500_000_000  # events times their features, or times the candidates of one
 MAX_LOGITS = 100_000_000  # of one sequence: its length times the distinct actions
 
 
@@ -22,6 +23,14 @@ def check_events(count: int, source: object) -> None:
     if count > MAX_EVENTS:
         raise InputError(
             f"{source} has {count:,} events, and the limit is {MAX_EVENTS:,}; use a sample."
+        )
+
+
+def check_cells(n_events: int, width: int, source: object) -> None:
+    if n_events * width > MAX_CELLS:
+        raise InputError(
+            f"{source} has {n_events:,} events with {width:,} features or probabilities each, and "
+            f"the limit is {MAX_CELLS:,} numbers; use a sample, or fewer columns."
         )
 
 

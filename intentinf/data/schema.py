@@ -4,9 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from intentinf.data.config import LogConfig
-from intentinf.data.labels import quoted
+from intentinf.data.labels import listed, quoted
 
 Roles = dict[str, tuple[str, ...]]  # columns, by the role that they play
+NUMERIC, CATEGORICAL = "numeric", "categorical"
 Config = TypeVar("Config", bound=LogConfig)
 
 
@@ -21,6 +22,9 @@ class Schema:
     records: str | None = None
     action_separator: str | None = None
     day_first: bool | None = None
+    features: dict[str, str] = field(default_factory=dict)  # each one's kind
+    probability_prefix: str | None = None
+    probability_column: str | None = None
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -31,7 +35,14 @@ class Schema:
         return cls(**stored | roles)
 
     def __str__(self) -> str:
-        chosen = (f"{role} = {joined(names)}" for role, names in self.columns.items())
+        chosen = [f"{role} = {joined(names)}" for role, names in self.columns.items()]
+        if uncertain := self.probability_column or self.probability_prefix:
+            chosen.append(
+                f"probabilities = {quoted(uncertain)}{'…' * (not self.probability_column)}"
+            )
+        for kind in (NUMERIC, CATEGORICAL):
+            if names := [name for name, own in self.features.items() if own == kind]:
+                chosen.append(f"{kind} features = {listed(names)}")
         order = "" if "order" in self.columns else "; actions are in the file's order"
         return f"Columns: {', '.join(chosen)}{order}." if self.columns else ""
 

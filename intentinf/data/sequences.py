@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from intentinf.data.candidates import UNSEEN, Candidates
 from intentinf.data.labels import action_key, caseless
 from intentinf.data.ragged import Ragged
 from intentinf.data.schema import Schema
@@ -23,15 +24,16 @@ _RESERVED = frozenset(
     {"sequence_id", "user", "split", "intention", "true_intention", "fraction", "n_observed"}
     | {"probability", "share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "ess_tail"}
 )
-UNSEEN = -1
+GAP, FEATURE = "gap", "feature:"
 
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
     """A table of steps, in order, and a table of the sequences that they make up.
 
-    `steps` has a categorical `action`. `table` has `SEQUENCE_COLUMNS`, then the user's own; its
-    cells are all text, and an unknown user or intention is the empty string.
+    `steps` has a categorical `action`, and may have a `GAP` and columns that begin with `FEATURE`.
+    `table` has `SEQUENCE_COLUMNS`, then the user's own; its cells are all text, and an unknown
+    user or intention is the empty string.
     """
 
     name: str
@@ -44,6 +46,9 @@ class Sequences:
     virtual_users: bool = False  # users were dealt at random, and are not people
     schema: Schema = field(default_factory=Schema)
     notes: tuple[str, ...] = ()  # what the reader changed or left out, for the user to see
+    unused: tuple[str, ...] = ()  # the log's columns that play no role
+    candidates: Candidates | None = None  # where actions are uncertain; `action` is the likeliest
+    levels: np.ndarray | None = None  # steps × scales: the gap and features, once a model's
 
     @classmethod
     def from_lists(
@@ -71,6 +76,18 @@ class Sequences:
     def action_names(self) -> tuple[str, ...]:
         return tuple(self.steps["action"].cat.categories)
 
+    @property
+    def features(self) -> pd.DataFrame:
+        named = {
+            name: name.removeprefix(FEATURE) for name in self.steps if name.startswith(FEATURE)
+        }
+        return self.steps[list(named)].rename(columns=named)
+
+    @property
+    def alternatives(self) -> Candidates:
+        """The candidates; of a certain action, itself."""
+        return self.candidates or Candidates.certain(self.actions.values)
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -86,14 +103,13 @@ class Sequences:
 
     def take(self, indices: np.ndarray) -> Self:
         """The sequences at these indices, or under this mask."""
-        steps = self.steps.iloc[self.actions.steps_of(indices)].reset_index(drop=True)
         table = self.table.iloc[indices].reset_index(drop=True)
-        return replace(self, steps=steps, lengths=self.lengths[indices], table=table)
+        return self._at(self.actions.steps_of(indices), lengths=self.lengths[indices], table=table)
 
     def where(self, kept: np.ndarray) -> Self:
         """The same sequences with only the steps under this mask."""
         lengths = np.bincount(self.actions.owners[kept], minlength=len(self))
-        return replace(self, steps=self.steps[kept].reset_index(drop=True), lengths=lengths)
+        return self._at(kept, lengths=lengths)
 
     def among(self, intentions: tuple[str, ...]) -> Self:
         """These intentions only. Unlabelled sequences stay."""
@@ -107,20 +123,34 @@ class Sequences:
         """With these columns of `table` replaced."""
         return replace(self, table=self.table.assign(**columns).astype(str))
 
+    def _at(self, steps: np.ndarray, **fields: Any) -> Self:
+        return replace(
+            self,
+            steps=self.steps.iloc[steps].reset_index(drop=True),
+            candidates=self.candidates and self.candidates.at(steps),
+            levels=None if self.levels is None else self.levels[steps],
+            **fields,
+        )
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Vocabulary:
     names: tuple[str, ...]
     case_sensitive: bool
+    base_rates: np.ndarray  # how common each action is in training
 
     @classmethod
     def of_training(cls, sequences: Sequences) -> Self:
-        seen = np.unique(sequences.actions.values[sequences.is_training[sequences.actions.owners]])
-        names = sorted(
-            (sequences.action_names[code] for code in seen),
-            key=lambda name: action_key(name, case_sensitive=sequences.case_sensitive),
+        steps = sequences.is_training[sequences.actions.owners]
+        totals = sequences.alternatives.at(steps).totals(len(sequences.action_names))
+        keys = [
+            action_key(n, case_sensitive=sequences.case_sensitive) for n in sequences.action_names
+        ]
+        seen = sorted(np.flatnonzero(totals), key=keys.__getitem__)
+        names = tuple(sequences.action_names[code] for code in seen)
+        return cls(
+            names, sequences.case_sensitive, (totals[seen] + 0.5) / (totals[seen] + 0.5).sum()
         )
-        return cls(tuple(names), sequences.case_sensitive)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -133,7 +163,15 @@ class Vocabulary:
         """The sequences with these actions for categories, and none where one is unseen."""
         tokens = np.array([*map(self.token, sequences.action_names), UNSEEN])
         action = pd.Categorical.from_codes(tokens[sequences.actions.values], list(self.names))
-        return replace(sequences, steps=sequences.steps.assign(action=action))
+        candidates = sequences.candidates and self.weigh(sequences.candidates, tokens)
+        return replace(
+            sequences, steps=sequences.steps.assign(action=action), candidates=candidates
+        )
+
+    def weigh(self, candidates: Candidates, tokens: np.ndarray) -> Candidates:
+        """With the tokens of their actions, weighed against the base rates."""
+        actions = tokens.astype(np.int16)[candidates.actions]
+        return candidates._replace(actions=actions).against(self.base_rates)
 
     @cached_property
     def _tokens(self) -> dict[str, int]:
@@ -141,6 +179,12 @@ class Vocabulary:
             action_key(name, case_sensitive=self.case_sensitive): token
             for token, name in enumerate(self.names)
         }
+
+
+def gaps_between(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """In seconds. Rounding drops what the date itself leaves in the last digits of a float."""
+    gaps = later - earlier if later.dtype.kind != "u" else later.astype(int) - earlier.astype(int)
+    return np.round(gaps / (np.timedelta64(1, "s") if gaps.dtype.kind == "m" else 1), 5)
 
 
 def own_names(columns: Iterable[str]) -> list[str]:

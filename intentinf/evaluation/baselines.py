@@ -1,16 +1,18 @@
-"""What a user would try instead: classifiers on the n-gram counts of each prefix."""
+"""What a user would try instead: classifiers on each prefix's n-gram counts, times and features."""
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from itertools import tee
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 
 from intentinf.bayes.config import TEN_FRACTIONS
@@ -19,10 +21,14 @@ from intentinf.data.folds import deal_folds
 from intentinf.data.ragged import Ragged, prefix_lengths
 from intentinf.data.sequences import UNSEEN, Sequences, Vocabulary
 from intentinf.networks.ngram import NGram
+from intentinf.recognition.cues import Cues
+from intentinf.recognition.sources.summary import Summary
 
+BASELINES = ("logistic_regression", "random_forest", "boosted_trees")
 _FOLDS = 4
-# These keep large data_sets cheap.
-_ENOUGH_HELD_OUT = 10_000  # prefixes, for the temperature
+# These keep large data sets cheap.
+_ENOUGH_HELD_OUT = 20_000  # prefixes × intentions, for the temperature
+_MOST_BOOSTED, _BOOSTED_COLUMNS = 400_000, 200  # prefixes × intentions, and the most telling
 _MOST_PER_TREE = 200_000  # prefixes × intentions
 _FOREST_OVER_TREE = 5
 _DENSE_FROM = 0.02  # above this density, trees grow faster on a plain array
@@ -31,66 +37,90 @@ _CELLS_PER_CHUNK = 4_000_000
 _MOST_GRAMS = 4000  # a forest's time and a regression's memory grow with their number
 
 Block = tuple[np.ndarray, np.ndarray]  # prefixes × grams counts, and those grams' columns
+Predict: TypeAlias = Callable[[sparse.csr_array], np.ndarray]  # the log probabilities of prefixes
 
 
 def baseline_probabilities(sequences: Sequences, seed: int) -> dict[str, Ragged]:
     """Each baseline's probabilities after every step of the sequences that are not for training."""
     training, test = sequences.take(sequences.is_training), sequences.take(~sequences.is_training)
     vocabulary = Vocabulary.of_training(training)
-    counts = PrefixCounts(vocabulary.encode(training).actions, len(vocabulary))
+    cues, n_intentions = Cues.of_training(training), len(sequences.intentions)
+    training, test = (cues.encode(vocabulary.encode(part)) for part in (training, test))
+    columns = _Columns(training, cues)
     seen = prefix_lengths(training.actions.lengths, TEN_FRACTIONS)
-    features = counts.of_prefixes(vocabulary.encode(training).actions, seen)
-    labels = np.repeat(training.labels, len(TEN_FRACTIONS))
-    folds = np.repeat(deal_folds(training, _FOLDS, seed), len(TEN_FRACTIONS))
-    n_intentions = len(sequences.intentions)
+    features, labels = columns.of_prefixes(training, seen), training.labels.repeat(seen.shape[1])
+    folds = deal_folds(training, _FOLDS, seed).repeat(seen.shape[1])
 
-    def fit(name: str, rows: np.ndarray) -> Callable[[sparse.csr_array], np.ndarray]:
+    def fit(name: str, rows: np.ndarray) -> Predict:
         return _fit(name, features[rows], labels[rows], n_intentions, seed)
 
-    probabilities = {}
-    for name in ("logistic_regression", "random_forest"):
+    def temperature(name: str) -> np.ndarray:
         held_out: list[np.ndarray] = []
         log_p = []
         for fold in np.unique(folds):
-            if sum(map(len, held_out)) < _ENOUGH_HELD_OUT:
+            if sum(map(len, held_out)) * n_intentions < _ENOUGH_HELD_OUT:
                 held_out.append(np.flatnonzero(folds == fold))
                 log_p.append(fit(name, folds != fold)(features[held_out[-1]]))
         rows = np.concatenate(held_out)
-        temperature = _fit_temperature(np.concatenate(log_p), seen.ravel()[rows], labels[rows])
-        predict = fit(name, np.arange(len(labels)))
-        chunks = [predict(chunk) for chunk in counts.of_every_step(vocabulary.encode(test).actions)]
-        log_test = np.concatenate([np.empty((0, n_intentions)), *chunks])
-        tempered = _temper(log_test, test.actions.positions + 1, temperature)
-        probabilities[name] = test.actions.like(np.exp(tempered))
-    return probabilities
+        return _fit_temperature(np.concatenate(log_p), seen.ravel()[rows], labels[rows])
+
+    fitted = [fit(name, np.arange(len(labels))) for name in BASELINES]
+    chunks = ([predict(chunk) for predict in fitted] for chunk in columns.of_every_step(test))
+    log_p = np.concatenate([np.empty((len(fitted), 0, n_intentions)), *chunks], axis=1)
+    return {
+        name: test.actions.like(np.exp(_temper(own, test.actions.positions + 1, temperature(name))))
+        for name, own in zip(BASELINES, log_p, strict=True)
+    }
 
 
 def _fit(
     name: str, features: sparse.csr_array, labels: np.ndarray, n_intentions: int, seed: int
-) -> Callable[[sparse.csr_array], np.ndarray]:
-    """A function from features to the log probability of every intention."""
+) -> Predict:
     classifier: Any
+    shuffled, prepare = np.random.default_rng(seed).permutation(len(labels)), lambda rows: rows
     if len(np.unique(labels)) == 1:
         classifier = DummyClassifier()
     elif name == "logistic_regression":
         classifier = LogisticRegression(max_iter=300)
-    else:
+    elif name == "random_forest":
         per_tree = min(len(labels), _MOST_PER_TREE // max(n_intentions, 10))
         classifier = RandomForestClassifier(100, max_samples=per_tree, n_jobs=-1, random_state=seed)
-        rows = np.random.default_rng(seed).permutation(len(labels))[: _FOREST_OVER_TREE * per_tree]
+        rows = shuffled[: _FOREST_OVER_TREE * per_tree]
         features, labels = features[rows], labels[rows]
         if features.nnz > _DENSE_FROM * np.prod(features.shape):
             features = features.toarray(order="F")
+    else:
+        classifier = HistGradientBoostingClassifier(
+            learning_rate=0.15,
+            max_iter=50,
+            max_leaf_nodes=8,
+            max_features=0.3,
+            l2_regularization=5,
+            max_bins=63,
+            early_stopping=False,
+            random_state=seed,
+        )
+        rows = shuffled[: _MOST_BOOSTED // max(n_intentions, 10)]
+        features, labels = features[rows], labels[rows]
+        prepare = _most_telling(features, labels)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        classifier.fit(features, labels)
+        classifier.fit(prepare(features), labels)
     classifier.n_jobs = None  # threads would add up the trees' votes in a changing order
 
     def log_probabilities(rows: sparse.csr_array) -> np.ndarray:
         probabilities = np.zeros((rows.shape[0], n_intentions))
-        probabilities[:, classifier.classes_] = classifier.predict_proba(rows)
+        probabilities[:, classifier.classes_] = classifier.predict_proba(prepare(rows))
         return np.log(probabilities.clip(PROBABILITY_FLOOR))
 
     return log_probabilities
+
+
+def _most_telling(features: sparse.csr_array, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """These boosted trees take only plain arrays, and spend as long on any column."""
+    with warnings.catch_warnings(action="ignore"):  # about columns that never vary
+        telling = np.nan_to_num(f_classif(features.astype(float), labels)[0])
+    columns = np.argsort(-telling, kind="stable")[:_BOOSTED_COLUMNS]
+    return lambda rows: rows[:, columns].toarray()
 
 
 def _temper(log_p: np.ndarray, seen: np.ndarray, temperature: np.ndarray) -> np.ndarray:
@@ -104,6 +134,35 @@ def _fit_temperature(log_p: np.ndarray, seen: np.ndarray, labels: np.ndarray) ->
         return -_temper(log_p, seen, temperature)[np.arange(len(labels)), labels].mean()
 
     return minimize(loss, np.zeros(2), bounds=[(-3, 2), (-1, 1)]).x
+
+
+class _Columns:
+    """The n-gram counts, and our own trees' summaries of all else that a log holds."""
+
+    def __init__(self, training: Sequences, cues: Cues) -> None:
+        n_actions = len(training.action_names)
+        self._counts = PrefixCounts(training.actions, n_actions)
+        self._summary = Summary(n_actions, cues).fit(training)
+        self._others = self._summary.beyond_labels(uncertain=training.candidates is not None)
+
+    def of_prefixes(self, sequences: Sequences, seen: np.ndarray) -> sparse.csr_array:
+        counts = self._counts.of_prefixes(sequences.actions, seen)
+        if not len(self._others):
+            return counts
+        steps = (sequences.actions.offsets[:-1, None] + seen - 1).ravel()
+        return _beside(counts, self._summary.at(sequences, steps, self._others))
+
+    def of_every_step(self, sequences: Sequences) -> Iterator[sparse.csr_array]:
+        counts = self._counts.of_every_step(sequences.actions)
+        if not len(self._others):
+            return counts
+        counts, ahead = tee(counts)
+        rows = self._summary.of_steps(sequences, (chunk.shape[0] for chunk in ahead))
+        return map(_beside, counts, (chunk.numpy()[:, self._others] for chunk in rows))
+
+
+def _beside(counts: sparse.csr_array, others: np.ndarray) -> sparse.csr_array:
+    return sparse.hstack([counts, sparse.csr_array(others)], format="csr")
 
 
 class PrefixCounts:
@@ -129,7 +188,7 @@ class PrefixCounts:
         chunk, cells = [], 0
         for block in blocks:
             chunk.append(block)
-            cells += block[0].size
+            cells += len(block[0]) * max(block[0].shape[1], _BOOSTED_COLUMNS)
             if cells > _CELLS_PER_CHUNK:
                 yield self._matrix(chunk)
                 chunk, cells = [], 0

@@ -20,6 +20,7 @@ def model_metrics(
     """`evidence` is the model's, on these sequences."""
     return {
         **calibration_metrics(model.calibration, evidence, prior),
+        "held_out_log_loss": model.calibration.log_losses,
         "next_action_accuracy": _next_action_accuracy(
             model, sequences, evidence.probability(prior), prior
         ),
@@ -43,12 +44,11 @@ def _next_action_accuracy(
     """How often the likeliest next action, averaged over intentions, was the one taken."""
     places = np.linspace(0, len(sequences) - 1, min(len(sequences), _MOST_SEQUENCES))
     sample = places.round().astype(int)
-    tokens = model.vocabulary.encode(sequences).actions.take(sample)
-    after = probability.take(sample)
+    encoded, after = model.encode(sequences.take(sample)), probability.take(sample)
     before = np.where(after.positions[:, None] == 0, prior, np.roll(after.values, 1, axis=0))
-    is_known = model.sources.is_known.numpy()[tokens.values]
-    known = tokens.where(is_known)
-    right = model.sources.networks.likeliest(known, before[is_known]) == known.values
+    is_known = model.sources.is_known.numpy()[encoded.actions.values]
+    known = encoded.where(is_known)
+    right = model.sources.networks.likeliest(known, before[is_known]) == known.actions.values
     return float(right.sum() / len(is_known))
 
 

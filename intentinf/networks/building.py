@@ -12,7 +12,7 @@ from intentinf.errors import InputError
 from intentinf.networks.config import BUILT_IN
 from intentinf.networks.interface import Network
 
-_N_ACTIONS = 11
+_N_ACTIONS, _N_FEATURES = 11, 3
 Built = TypeVar("Built")
 
 
@@ -37,13 +37,15 @@ def options_of(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def build(
-    description: Mapping[str, Any], base: type[Built], n_actions: int, n_intentions: int
+    description: Mapping[str, Any], base: type[Built], n_actions: int, **on_request: Any
 ) -> Built:
-    """`_target_` is the class or its import path; other keys but `name` are its options."""
+    """`_target_` is the class or its import path; other keys but `name` are its options.
+
+    It also gets those of `on_request` that its signature names.
+    """
     found: Any = find_class(description["_target_"], base)
     options, signature = options_of(description), inspect.signature(found)
-    if "n_intentions" in signature.parameters:
-        options["n_intentions"] = n_intentions
+    options |= {key: value for key, value in on_request.items() if key in signature.parameters}
     try:
         signature.bind(n_actions, **options)
     except TypeError as error:
@@ -58,25 +60,29 @@ def check_network(description: Mapping[str, Any]) -> None:
         return
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        network = build(description, Network, _N_ACTIONS, n_intentions=1).eval()
+        network = build(
+            description, Network, _N_ACTIONS, n_intentions=1, n_features=_N_FEATURES
+        ).eval()
         tokens = torch.randint(_N_ACTIONS, (2, 8 + (network.context or 8)))
-    tokens[:, 0] = _N_ACTIONS
+        features = torch.randn(*tokens.shape, _N_FEATURES)
+    tokens[:, 0], features[:, 0] = _N_ACTIONS, 0
     name = type(network).__name__
 
-    logits = network(tokens)
+    logits = network(*network.inputs(tokens, features))
     if logits.shape != (*tokens.shape, _N_ACTIONS):
         raise InputError(
             f"{name}.forward gave the shape {tuple(logits.shape)}; it must give "
             f"batch × time × n_actions, here {(*tokens.shape, _N_ACTIONS)}."
         )
-    if not torch.allclose(network(tokens[:1, :4]), logits[:1, :4], atol=1e-4):
+    begun = network(*network.inputs(tokens[:1, :4], features[:1, :4]))
+    if not torch.allclose(begun, logits[:1, :4], atol=1e-4):
         raise InputError(
             f"{name} sees later actions or other sequences; each output must depend only on its "
             "own sequence up to that step."
         )
     stream = type(network).stream([network])
-    state = stream.start()
-    for token, expected in zip(tokens[0], logits[0], strict=True):
-        streamed, state = stream.step(state, token[None])
+    state = stream.start(_N_FEATURES)
+    for token, row, expected in zip(tokens[0], features[0], logits[0], strict=True):
+        streamed, state = stream.step(state, token[None], row[None])
         if not torch.allclose(streamed.flatten(), expected, atol=1e-4):
             raise InputError(f"{name}.step differs from forward; correct `step` or `context`.")

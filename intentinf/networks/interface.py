@@ -1,5 +1,6 @@
 """What a next-action network is, and how several follow a batch of streams together."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Self
 
@@ -11,10 +12,10 @@ from torch import Tensor, nn
 class Stream(Protocol):
     """A state is an array with a row for each stream, or a tuple of states."""
 
-    def start(self) -> Any:
+    def start(self, n_features: int) -> Any:
         """The state of one stream, before its start token."""
 
-    def step(self, state: Any, tokens: Tensor) -> tuple[Tensor, Any]:
+    def step(self, state: Any, tokens: Tensor, features: Tensor) -> tuple[Tensor, Any]:
         """Networks × streams × intentions served × actions logits, and the next state."""
 
 
@@ -24,35 +25,63 @@ class Network(nn.Module):
     Actions are the tokens 0 … n_actions − 1, and token `n_actions` starts every sequence.
     Only `forward` is required. Set `context`, or override `step`, so that following a stream takes
     the same time at every action.
+
+    To read the timing and the features too, take `n_features` in the constructor, and `features`
+    as the last argument of `forward` (batch × time × n_features) and of `step`.
     """
 
     context: int | None = None  # how many of the latest tokens an output depends on
-    is_counted = False  # whether it is fitted by a method `count(tokens)`, and not by descent
+    is_counted = False  # whether it is fitted by a method `count(sequences)`, and not by descent
+    reads_features = False
+
+    def __init_subclass__(cls) -> None:
+        cls.reads_features = "features" in inspect.signature(cls.forward).parameters
+
+    def inputs(self, tokens: Tensor, features: Tensor) -> tuple[Tensor, ...]:
+        """Those of the two that it reads."""
+        return (tokens, features) if self.reads_features else (tokens,)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Batch × time tokens → batch × time × n_actions logits of the action after each."""
         raise NotImplementedError
 
-    def step(self, state: Any, action: Tensor) -> tuple[Tensor, Any]:
+    def step(self, state: Any, action: Tensor, *features: Tensor) -> tuple[Tensor, Any]:
         """The next logits and state after one more token. The first state is None."""
-        tokens = action[None] if state is None else torch.cat([state, action[None]])
-        if self.context is not None:
-            tokens = tokens[-self.context :]
-        return self(tokens[None])[0, -1], tokens
+        inputs = [latest[None, None] for latest in (action, *features)]
+        if state is not None:
+            inputs = [torch.cat(pair, dim=1) for pair in zip(state, inputs, strict=True)]
+        inputs = [history[:, -(self.context or 0) :] for history in inputs]
+        return self(*inputs)[0, -1], inputs
 
     # A network that serves several intentions overrides the next two.
 
-    def for_intentions(self, tokens: Tensor, intentions: Tensor) -> Tensor:
+    def for_intentions(self, intentions: Tensor, *inputs: Tensor) -> Tensor:
         """The logits of each sequence, given its intention."""
-        return self(tokens)
+        return self(*inputs)
 
-    def for_each_intention(self, tokens: Tensor) -> Iterator[Tensor]:
-        yield self(tokens)
+    def for_each_intention(self, *inputs: Tensor) -> Iterator[Tensor]:
+        yield self(*inputs)
 
     @classmethod
     def stream(cls, networks: Sequence[Self]) -> Stream:
         has_window = networks[0].context is not None and cls.step is Network.step
         return _Windows(networks) if has_window else _OwnSteps(networks)
+
+
+class StepEmbedding(nn.Embedding):
+    """A token's row, plus a linear map of its step's features. That map begins at zero."""
+
+    def __init__(self, n_actions: int, width: int, n_features: int) -> None:
+        super().__init__(n_actions + 1, width)
+        self.of_features = nn.Parameter(torch.zeros(n_features, width)) if n_features else None
+
+    def forward(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        rows = super().forward(tokens)
+        return (
+            rows
+            if self.of_features is None or features is None
+            else rows + features @ self.of_features
+        )
 
 
 class _Windows:
@@ -61,16 +90,21 @@ class _Windows:
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks, self.context = networks, networks[0].context or 0
 
-    def start(self) -> tuple[Tensor, Tensor]:
-        return torch.zeros(1, self.context, dtype=torch.int64), torch.zeros(1, 1, dtype=torch.int64)
+    def start(self, n_features: int) -> tuple[Tensor, ...]:
+        tokens = torch.zeros(1, self.context, dtype=torch.int64)
+        return tokens, torch.zeros(1, self.context, n_features), tokens[:, :1]
 
-    def step(self, state: tuple[Tensor, Tensor], tokens: Tensor) -> tuple[Tensor, Any]:
-        window, length = state
-        place = length.clamp(max=self.context - 1)
-        window = torch.where(length > place, window.roll(-1, 1), window)
-        window = window.scatter(1, place, tokens[:, None])
-        latest = torch.arange(len(window))[:, None], place
-        return torch.stack([each(window)[latest] for each in self.networks]), (window, place + 1)
+    def step(
+        self, state: tuple[Tensor, ...], tokens: Tensor, features: Tensor
+    ) -> tuple[Tensor, Any]:
+        window, rows, length = state
+        place, places = length.clamp(max=self.context - 1), torch.arange(self.context)
+        streams = torch.arange(len(window))[:, None]
+        kept = streams, (places + length - place) % self.context
+        window = torch.where(places == place, tokens[:, None], window[kept])
+        rows = torch.where((places == place)[..., None], features[:, None], rows[kept])
+        logits = [each(*each.inputs(window, rows))[streams, place] for each in self.networks]
+        return torch.stack(logits), (window, rows, place + 1)
 
 
 class _OwnSteps:
@@ -79,12 +113,15 @@ class _OwnSteps:
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
 
-    def start(self) -> np.ndarray:
+    def start(self, n_features: int) -> np.ndarray:
         return np.full((1, len(self.networks)), None)
 
-    def step(self, state: np.ndarray, tokens: Tensor) -> tuple[Tensor, np.ndarray]:
+    def step(
+        self, state: np.ndarray, tokens: Tensor, features: Tensor
+    ) -> tuple[Tensor, np.ndarray]:
         following, logits = np.empty_like(state), []
         for (row, index), own in np.ndenumerate(state):
-            output, following[row, index] = self.networks[index].step(own, tokens[row])
+            inputs = self.networks[index].inputs(tokens[row], features[row])
+            output, following[row, index] = self.networks[index].step(own, *inputs)
             logits.append(output)
         return torch.stack(logits).view(*state.shape, 1, -1).transpose(0, 1), following

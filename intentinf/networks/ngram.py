@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from intentinf.data.ragged import Ragged
+from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
 from intentinf.networks.interface import Network
 
@@ -60,8 +61,10 @@ class NGram(SizedByData, Network):
             history[:, lag - 1] = tokens.lagged(lag, fill=self.n_actions)
         return self.contexts(torch.as_tensor(history)) + torch.tensor(tokens.values)[:, None]
 
-    def count(self, tokens: Ragged) -> None:
-        self.tally(self.grams_of(tokens), torch.ones(len(tokens.values), 1, dtype=torch.float64))
+    def count(self, sequences: Sequences) -> None:
+        tokens, (steps, actions, chances) = sequences.actions, sequences.alternatives.listed()
+        grams = self.grams_of(tokens)[steps] + torch.tensor(actions - tokens.values[steps])[:, None]
+        self.tally(grams, torch.tensor(chances).double()[:, None])
 
     def tally(self, grams: Tensor, weights: Tensor) -> None:
         self.grams, places = grams.unique(return_inverse=True)
@@ -79,7 +82,7 @@ class NGram(SizedByData, Network):
 
     def probabilities(self, contexts: Tensor, actions: Tensor, unsmoothed: Tensor) -> list[Tensor]:
         """Of single actions, by each order in turn. The lowest is shrunk towards `unsmoothed`."""
-        grams = contexts + actions[..., None]
+        grams, contexts = torch.broadcast_tensors(contexts + actions[..., None], contexts)
         edges = torch.stack([grams, contexts, grams + 1, contexts + self.base])
         below = self._running_total[torch.searchsorted(self.grams, edges)]
         counts = (below[2:] - below[:2]).unbind(-1)

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from intentinf.networks.interface import Network, Stream
+from intentinf.networks.interface import Network, StepEmbedding, Stream
 
 Memory = tuple[Tensor, ...]  # of one layer; the first is its output
 
@@ -15,22 +15,24 @@ class Recurrent(Network):
     layers: ClassVar[type[nn.LSTM | nn.GRU]]
     n_memories: ClassVar[int]
 
-    def __init__(self, n_actions: int, width: int, layers: int, dropout: float) -> None:
+    def __init__(
+        self, n_actions: int, width: int, layers: int, dropout: float, n_features: int = 0
+    ) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(n_actions + 1, width)
+        self.embedding = StepEmbedding(n_actions, width, n_features)
         self.recurrence = self.layers(width, width, layers, batch_first=True)
         self.dropout = nn.Dropout(dropout)
         self.hidden = nn.Linear(width, width)
         self.output = nn.Linear(width, n_actions)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.output(self.read(tokens).relu())
+    def forward(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:
+        return self.output(self.read(tokens, features).relu())
 
-    def read(self, tokens: Tensor) -> Tensor:
-        return self.hidden(self.dropout(self.summarise(tokens)))
+    def read(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:
+        return self.hidden(self.dropout(self.summarise(tokens, features)))
 
-    def summarise(self, tokens: Tensor) -> Tensor:
-        return self.recurrence(self.embedding(tokens))[0]
+    def summarise(self, tokens: Tensor, features: Tensor | None) -> Tensor:
+        return self.recurrence(self.embedding(tokens, features))[0]
 
     def biases(self) -> tuple[Tensor, Tensor]:
         """Of the last two layers, with a row for each intention served."""
@@ -49,10 +51,11 @@ class Recurrent(Network):
 class LSTM(Recurrent):
     layers, n_memories = nn.LSTM, 2
 
-    def summarise(self, tokens: Tensor) -> Tensor:
+    def summarise(self, tokens: Tensor, features: Tensor | None) -> Tensor:
         n_tokens, width = self.embedding.weight.shape
-        if not (self.training and tokens.is_cpu and n_tokens < width):
-            return super().summarise(tokens)
+        is_narrow = n_tokens < width and self.embedding.of_features is None
+        if not (self.training and tokens.is_cpu and is_narrow):
+            return super().summarise(tokens, features)
         # The same function, and an epoch at width 128 a fifth shorter: with the embedding folded
         # into the input weights, the recurrence reads one-hot rows, which are narrower.
         from_input, *others = self.recurrence.parameters()
@@ -82,17 +85,23 @@ class SharedLSTM(LSTM):
     """One network for all intentions, each of which owns only a shift of the last two layers."""
 
     def __init__(
-        self, n_actions: int, n_intentions: int, width: int, layers: int, dropout: float
+        self,
+        n_actions: int,
+        n_intentions: int,
+        width: int,
+        layers: int,
+        dropout: float,
+        n_features: int = 0,
     ) -> None:
-        super().__init__(n_actions, width, layers, dropout)
+        super().__init__(n_actions, width, layers, dropout, n_features)
         self.hidden_shift = nn.Parameter(0.3 * torch.randn(n_intentions, width))
         self.logit_shift = nn.Parameter(torch.zeros(n_intentions, n_actions))
 
-    def for_intentions(self, tokens: Tensor, intentions: Tensor) -> Tensor:
-        return self._head(self.read(tokens), intentions[:, None])
+    def for_intentions(self, intentions: Tensor, *inputs: Tensor) -> Tensor:
+        return self._head(self.read(*inputs), intentions[:, None])
 
-    def for_each_intention(self, tokens: Tensor) -> Iterator[Tensor]:
-        hidden = self.read(tokens)
+    def for_each_intention(self, *inputs: Tensor) -> Iterator[Tensor]:
+        hidden = self.read(*inputs)
         return (self._head(hidden, intention) for intention in range(len(self.logit_shift)))
 
     def biases(self) -> tuple[Tensor, Tensor]:
@@ -115,6 +124,8 @@ class _Stack:
             return weight.mT.contiguous(), bias[:, None]
 
         self.first, self.embedding = networks[0], stacked("embedding.weight")
+        has_features = self.first.embedding.of_features is not None
+        self.of_features = stacked("embedding.of_features") if has_features else None
         depth = range(self.first.recurrence.num_layers)
         self.layers = [(*affine("ih", layer), *affine("hh", layer)) for layer in depth]
         self.hidden, self.output = (
@@ -125,12 +136,16 @@ class _Stack:
             for biases in zip(*(network.biases() for network in networks), strict=True)
         )
 
-    def start(self) -> tuple[Memory, ...]:
+    def start(self, n_features: int) -> tuple[Memory, ...]:
         zeros = torch.zeros_like(self.embedding[None, :, 0])
         return ((zeros,) * self.first.n_memories,) * len(self.layers)
 
-    def step(self, state: tuple[Memory, ...], tokens: Tensor) -> tuple[Tensor, tuple[Memory, ...]]:
+    def step(
+        self, state: tuple[Memory, ...], tokens: Tensor, features: Tensor
+    ) -> tuple[Tensor, tuple[Memory, ...]]:
         values, following = self.embedding.index_select(1, tokens), []
+        if self.of_features is not None:
+            values = values + features @ self.of_features
         for (weight, bias, own_weight, own_bias), kept in zip(self.layers, state, strict=True):
             memory = tuple(part.transpose(0, 1) for part in kept)
             from_memory = torch.baddbmm(own_bias, memory[0], own_weight)

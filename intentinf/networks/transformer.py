@@ -1,27 +1,37 @@
 """A causal Transformer that attends to a sliding window."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from intentinf.networks.interface import Network
+from intentinf.networks.interface import Network, StepEmbedding
 
 
 class Transformer(Network):
     def __init__(
-        self, n_actions: int, width: int, layers: int, heads: int, window: int, dropout: float
+        self,
+        n_actions: int,
+        width: int,
+        layers: int,
+        heads: int,
+        window: int,
+        dropout: float,
+        n_features: int = 0,
     ) -> None:
         super().__init__()
         self.context = 1 + layers * (window - 1)
         self.layers = nn.Sequential(
-            nn.Embedding(n_actions + 1, width),
+            StepEmbedding(n_actions, width, n_features),
             *(_Layer(width, heads, window, dropout) for _ in range(layers)),
             nn.LayerNorm(width),
             nn.Linear(width, n_actions),
         )
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.layers(tokens)
+    def forward(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:
+        embedding, *others = self.layers
+        return reduce(lambda hidden, layer: layer(hidden), others, embedding(tokens, features))
 
 
 class _Layer(nn.Module):
@@ -38,9 +48,9 @@ class _Layer(nn.Module):
             nn.Dropout(dropout),
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        features = features + self.attention(features)
-        return features + self.feed_forward(features)
+    def forward(self, hidden: Tensor) -> Tensor:
+        hidden = hidden + self.attention(hidden)
+        return hidden + self.feed_forward(hidden)
 
 
 class _WindowAttention(nn.Module):
@@ -56,17 +66,17 @@ class _WindowAttention(nn.Module):
         self.project = nn.Linear(width, 3 * width)
         self.mix = nn.Linear(width, width)
 
-    def forward(self, features: Tensor) -> Tensor:
-        batch, length, width = features.shape
+    def forward(self, hidden: Tensor) -> Tensor:
+        batch, length, width = hidden.shape
         blocks = -(-length // self.window)
-        projected = pad(self.project(features), (0, 0, self.window, blocks * self.window - length))
+        projected = pad(self.project(hidden), (0, 0, self.window, blocks * self.window - length))
         query, key, value = projected.reshape(
             batch, blocks + 1, self.window, 3, self.heads, -1
         ).permute(3, 0, 1, 4, 2, 5)
         # A block's queries look at the block before it and at itself.
         key, value = (torch.cat([part[:, :-1], part[:, 1:]], dim=3) for part in (key, value))
         attended = scaled_dot_product_attention(
-            query[:, 1:], key, value, attn_mask=self._bias(blocks, features.device).to(key.dtype)
+            query[:, 1:], key, value, attn_mask=self._bias(blocks, hidden.device).to(key.dtype)
         )
         return self.mix(attended.transpose(2, 3).reshape(batch, -1, width)[:, :length])
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -48,6 +48,9 @@ from intentinf.reporting.spreadsheet import write_csv
 from intentinf.reporting.terminal import print_summary
 from intentinf.reporting.wandb_runs import log_stage
 
+if TYPE_CHECKING:
+    from intentinf.recognition.model import Model
+
 logger = logging.getLogger(__name__)
 
 
@@ -60,6 +63,7 @@ class Findings:
     metrics: dict[str, Any] = field(default_factory=dict)  # those that need the model
     timings: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    explained: "tuple[Model, Sequences] | None" = None
 
 
 @contextmanager
@@ -117,6 +121,7 @@ def _from_training(variant: Variant, work: WorkFolder) -> Findings | None:
         )
 
     findings = Findings(evidence, sequences, training=training, metrics=metrics, timings=timings)
+    findings.explained = model, test
     if variant.intentions != whole.intentions:
         findings.notes.append(
             f"Inferred among {len(variant.intentions)} of the {len(whole.intentions)} intentions "
@@ -161,6 +166,7 @@ def _from_saved_model(variant: Variant, work: WorkFolder) -> Findings:
     with timed(timings, "evidence"):
         evidence = variant.model.evidence(variant.sequences)
     findings = Findings(evidence, timings=timings, notes=list(variant.notes))
+    findings.explained = variant.model, variant.sequences
     if not len(variant.model.trained_on) and (variant.sequences.labels >= 0).any():
         findings.notes.append(
             "This model is of an earlier release, which kept no record of its training sequences; "
@@ -184,7 +190,7 @@ def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
             shutil.copytree(source / MODEL, draft)
 
     earlier = read_json(source / METRICS)
-    kept = ["validation_score", "next_action_accuracy", "n_copies"]
+    kept = ["validation_score", "held_out_log_loss", "next_action_accuracy", "n_copies"]
     if record := read_record(source):
         then = record["identity"]["inference"]["prior"]
         if then is None and record["format_version"] == 1:
@@ -251,7 +257,16 @@ def conclude(
     }
     curves = {name: job["curve"] for name, job in findings.training.items() if job["curve"]}
     name, config = variant.name or settings.title, asdict(settings)
-    results = Results(name, posteriors, metrics, findings.sequences, curves, config, versions())
+    results = Results(
+        name,
+        posteriors,
+        metrics,
+        findings.sequences,
+        curves,
+        config,
+        versions(),
+        findings.explained,
+    )
     with adding_to(folder) as draft:
         write_csv(posteriors.to_frame(), draft / result_folder.POSTERIORS)
         write_json(metrics, draft / METRICS)

@@ -24,7 +24,7 @@ from intentinf.data.config import DATASETS, EventsConfig, LogConfig, OwnReaderCo
 from intentinf.data.labels import caseless
 from intentinf.errors import InputError
 from intentinf.networks.config import BUILT_IN, NETWORKS
-from intentinf.recognition.config import SOURCES, CalibrationConfig, TrackerConfig
+from intentinf.recognition.config import SOURCE_TARGETS, CalibrationConfig, TrackerConfig
 from intentinf.reporting.config import ReportConfig, WandbConfig
 from intentinf.training.config import Recipe, TrainerConfig
 
@@ -144,7 +144,7 @@ class Settings:
     def own_classes(self, group: str) -> list[str]:
         """The user's classes in `model` or `sources`."""
         described = [self.recipe.model] if group == "model" else self.recipe.sources
-        built_in = {*BUILT_IN, *SOURCES.values()}
+        built_in = {*BUILT_IN, *SOURCE_TARGETS.values()}
         return [each["_target_"] for each in described if each["_target_"] not in built_in]
 
 

@@ -36,6 +36,9 @@ class Calibration:
     held_out: HeldOut | None
     prior: np.ndarray  # learnt from the labels
     needs_actions: bool = True
+    without_cues: HeldOut | None = None  # the same sequences, with no times and no features
+    # The held-out log loss of the prior alone, with the actions, and as each cue is added.
+    log_losses: dict[str, float] = field(default_factory=dict)
     # A server asks for the same threshold in every session.
     _thresholds: dict[tuple[float, ...], Threshold] = field(default_factory=dict, init=False)
 
@@ -60,16 +63,21 @@ class Calibration:
         return replace(evidence.pooled_to(log_likelihood), prior=self.prior)
 
     def threshold(
-        self, error_rate: float = TrackerConfig.error_rate, prior: Prior = LEARNED
+        self,
+        error_rate: float = TrackerConfig.error_rate,
+        prior: Prior = LEARNED,
+        *,
+        has_cues: bool = True,
     ) -> Threshold:
         """The probability from which at most this part of first decisions is wrong."""
         TrackerConfig(error_rate)
         weights = resolve_prior(prior, self.intentions, self.prior)
-        key = (error_rate, *weights)
+        held_out = self.held_out if has_cues else self.without_cues or self.held_out
+        key = (error_rate, held_out is self.held_out, *weights)
         if (found := self._thresholds.get(key)) is None:
             if len(self._thresholds) >= _THRESHOLDS_KEPT:
                 self._thresholds.clear()
-            found = self._thresholds[key] = find_threshold(self.held_out, weights, error_rate)
+            found = self._thresholds[key] = find_threshold(held_out, weights, error_rate)
         return found
 
     def first_decisions(

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 
-SOURCES = {"counts": defaults_of("sources/counts")["counts"]["_target_"]}  # the built-in ones
+# The built-in ones, each with its `_target_` and options.
+SOURCES = {name: defaults_of(f"sources/{name}")[name] for name in ("counts", "histograms", "trees")}
+SOURCE_TARGETS = {name: source["_target_"] for name, source in SOURCES.items()}
 INGREDIENTS = ("repetition", "action", "length", "tail", "conflict")
 
 
@@ -16,7 +18,9 @@ class CalibrationConfig:
     without: list[str] = field(default_factory=list)  # sources and INGREDIENTS, for ablations
 
     def check(self, sources: Sequence[str]) -> None:
-        if not set(self.without) <= {*sources, *INGREDIENTS} or set(sources) <= set(self.without):
+        if not set(self.without) <= {*sources, *INGREDIENTS} or set(sources) - {"histogram"} <= set(
+            self.without
+        ):
             raise InputError(
                 f"calibration.without is {self.without}; it may name {', '.join(INGREDIENTS)}, "
                 f"and all but one of {', '.join(sources)}."

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import betaincc, expit, ndtri, stdtrit
@@ -25,6 +25,25 @@ class HeldOut:
     misfit: Ragged
     labels: np.ndarray
     people: np.ndarray  # a number for each sequence; those of one person share it
+
+    @classmethod
+    def from_arrays(
+        cls,
+        log_likelihood: np.ndarray,
+        misfit: np.ndarray,
+        offsets: np.ndarray,
+        **others: np.ndarray,
+    ) -> Self:
+        return cls(Ragged(log_likelihood, offsets), Ragged(misfit, offsets), **others)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        steps = {"log_likelihood": self.log_likelihood.values, "misfit": self.misfit.values}
+        return steps | {
+            "offsets": self.misfit.offsets,
+            "labels": self.labels,
+            "people": self.people,
+        }
 
     def probability(self, prior: np.ndarray) -> Ragged:
         return self.log_likelihood.like(posterior(self.log_likelihood.values, prior))

@@ -23,20 +23,24 @@ from intentinf.data.ragged import Ragged
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import TRAIN, Sequences, Vocabulary
 from intentinf.errors import InputError
-from intentinf.networks.building import build, class_name, find_class, options_of
+from intentinf.networks.building import class_name, find_class, options_of
 from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
 from intentinf.recognition import storage
 from intentinf.recognition.calibration import Calibration
-from intentinf.recognition.config import SOURCES, TrackerConfig
+from intentinf.recognition.config import SOURCE_TARGETS, TrackerConfig
+from intentinf.recognition.cues import Cue, Cues, Scales
 from intentinf.recognition.decisions import HeldOut
-from intentinf.recognition.pooling import Pooling
-from intentinf.recognition.sources import Description, Networks, Source, Sources
+from intentinf.recognition.observing import Observer
+from intentinf.recognition.pooling import Pooling, Tally
+from intentinf.recognition.sources import Source
+from intentinf.recognition.sources.ensemble import Description, Sources
+from intentinf.recognition.sources.networks import Networks, new_network
 from intentinf.recognition.step import Step
 from intentinf.recognition.tracker import Tracker
 
 _CELLS_PER_CHUNK = 1_000_000  # steps × intentions
-_BUILT_IN = {name: config._target_ for name, config in NETWORKS.items()} | SOURCES
+_BUILT_IN = {name: config._target_ for name, config in NETWORKS.items()} | SOURCE_TARGETS
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +80,10 @@ class Model:
     def step(self) -> Step:
         return Step(self.sources, self.calibration.pooling)
 
+    @cached_property
+    def observer(self) -> Observer:
+        return Observer(self.vocabulary, self.sources.cues, self.schema.features)
+
     def predict(
         self,
         events: Events,
@@ -110,7 +118,7 @@ class Model:
         config = TrackerConfig(error_rate, switch_rate, share_window)
         check_alpha(alpha)
         weights = resolve_prior(prior, self.intentions, self.calibration.prior)
-        return Tracker(self.step, self.calibration, self.vocabulary, weights, alpha, config)
+        return Tracker(self.step, self.calibration, self.observer, weights, alpha, config)
 
     def evidence(self, sequences: Sequences) -> Evidence:
         """The networks' evidence and the pooled one, for every sequence."""
@@ -119,8 +127,7 @@ class Model:
         truth = sequences.table["intention"].map(lambda name: spellings.get(caseless(name), name))
         trained_on = np.isin(fingerprints(sequences), self.trained_on)
         split = sequences.table["split"].mask(trained_on & ~sequences.is_training, TRAIN)
-        encoded = self.vocabulary.encode(sequences.assign(intention=truth, split=split))
-        encoded = replace(encoded, intentions=self.intentions)
+        encoded = self.encode(sequences.assign(intention=truth, split=split))
         chunks = encoded.actions.offsets[:-1] * len(self.intentions) // _CELLS_PER_CHUNK
         read = (self.sources.read(encoded.take(chunks == chunk)) for chunk in np.unique(chunks))
         return replace(
@@ -131,6 +138,20 @@ class Model:
             virtual_users=sequences.virtual_users,
             trained_on=trained_on,
         )
+
+    def encode(self, sequences: Sequences) -> Sequences:
+        """As the sources read them."""
+        encoded = self.sources.cues.encode(self.vocabulary.encode(sequences))
+        return replace(encoded, intentions=self.intentions)
+
+    def moves_by_cue(self, sequences: Sequences) -> tuple[Ragged, Ragged]:
+        """Steps × cues × intentions: each cue's part in the evidence's `moves`, of which the rest
+        is the action's. Also the levels that `Cues.phrases` puts into words."""
+        encoded = self.encode(sequences)
+        tally, steps = Tally.of(self.sources.read(encoded)), sequences.actions
+        totals = np.diff(self.calibration.pooling.cue_by_cue(tally, self.sources.kinds), axis=1)
+        moves = totals - steps.like(totals).lagged(1, fill=0)
+        return steps.like(moves), steps.like(np.asarray(encoded.levels))
 
     def mismatches(self, sequences: Sequences) -> list[str]:
         """What a log has that the model does not know. One that shares nothing is refused."""
@@ -156,6 +177,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         jobs, held_out = self.sources.networks.jobs, self.calibration.held_out
+        cues, without_cues = self.sources.cues, self.calibration.without_cues
         card = {
             "intentions": self.intentions,
             "actions": self.actions,
@@ -163,22 +185,20 @@ class Model:
             "simulated": self.simulated,
             "prior": self.calibration.prior.tolist(),
             "schema": asdict(self.schema),
+            "cues": [cue._asdict() for cue in cues.each],
+            "log_losses": self.calibration.log_losses,
             "network": _stored(self.network, Network) | {"jobs": len(jobs), "folds": len(jobs[0])},
             "sources": [_stored(each, Source) for each in self.sources.descriptions],
         }
         arrays: storage.Arrays = {
             "sources": self.sources.state_dict(),
             "calibration": self.calibration.pooling._asdict(),
-            "training": {"fingerprints": self.trained_on},
+            "training": {"fingerprints": self.trained_on, "base_rates": self.vocabulary.base_rates},
+            "cues": cues.scales._asdict(),
         }
-        if held_out:
-            arrays["held_out"] = {
-                "log_likelihood": held_out.log_likelihood.values,
-                "misfit": held_out.misfit.values,
-                "offsets": held_out.misfit.offsets,
-                "labels": held_out.labels,
-                "people": held_out.people,
-            }
+        for name, record in {"held_out": held_out, "without_cues": without_cues}.items():
+            if record:
+                arrays[name] = record.arrays
         storage.write(Path(path).expanduser(), card, arrays)
 
 
@@ -203,28 +223,35 @@ def load(
             )
             for each in card["sources"]
         ]
-        sizes = len(card["actions"]), len(intentions)
+        cues = Cues(tuple(Cue(**cue) for cue in card["cues"]), Scales(**arrays["cues"]))
+        sizes = len(card["actions"]), len(intentions), cues
         with torch.random.fork_rng(devices=[]):
             jobs = [
-                [build(network, Network, *sizes) for _ in range(stored["folds"])]
+                [new_network(network, *sizes) for _ in range(stored["folds"])]
                 for _ in range(stored["jobs"])
             ]
         sources = Sources(Networks(*sizes, jobs), others).eval().requires_grad_(False)
         sources.load_state_dict(arrays["sources"])
 
-        held_out = None
-        if held := {name: value.numpy() for name, value in arrays.get("held_out", {}).items()}:
-            misfit = Ragged(held["misfit"], held["offsets"])
-            log_likelihood = misfit.like(held["log_likelihood"])
-            held_out = HeldOut(log_likelihood, misfit, held["labels"], held["people"])
-        pooling = Pooling(**arrays["calibration"])
+        training, held_out, without_cues = (
+            {name: value.numpy() for name, value in arrays.get(group, {}).items()}
+            for group in ("training", "held_out", "without_cues")
+        )
+        calibration = Calibration(
+            intentions,
+            Pooling(**arrays["calibration"]),
+            HeldOut.from_arrays(**held_out) if held_out else None,
+            np.array(card["prior"]),
+            without_cues=HeldOut.from_arrays(**without_cues) if without_cues else None,
+            log_losses=card["log_losses"],
+        )
         return Model(
             Schema.from_json(card["schema"]),
-            Vocabulary(tuple(card["actions"]), card["case_sensitive"]),
+            Vocabulary(tuple(card["actions"]), card["case_sensitive"], training["base_rates"]),
             network,
             sources,
-            Calibration(intentions, pooling, held_out, np.array(card["prior"])),
-            arrays["training"]["fingerprints"].numpy(),
+            calibration,
+            training["fingerprints"],
             card["simulated"],
         )
 

@@ -9,7 +9,7 @@ from intentinf.errors import InputError
 from intentinf.recognition.tracker import Tracker
 
 MAX_LINE_BYTES = 65_536
-_KEYS = {"session", "action", "close"}
+_KEYS = {"session", "action", "time", "features", "close"}
 
 Message = dict[str, Any]
 
@@ -39,7 +39,8 @@ class _Sessions:
         key, replies = str(session), []
         if "action" in message:
             tracker = self._open[key][1] if key in self._open else self._new_tracker()
-            replies.append({"session": session, **vars(tracker.update(message["action"]))})
+            cues = {name: message.get(name) for name in ("time", "features")}
+            replies.append({"session": session, **vars(tracker.update(message["action"], **cues))})
             self._open[key] = session, tracker
             self._open.move_to_end(key)
         if message.get("close"):

@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from intentinf.recognition.pooling import Pooling, contradictions, foreseen, relative_to_best
-from intentinf.recognition.sources import Observation, Sources
+from intentinf.recognition.pooling import (
+    Pooled,
+    Pooling,
+    contradictions,
+    foreseen,
+    relative_to_best,
+)
+from intentinf.recognition.sources import Observation
+from intentinf.recognition.sources.ensemble import Sources
 
 
 class State(NamedTuple):
@@ -16,8 +23,8 @@ class State(NamedTuple):
 
     sources: tuple[Any, ...]
     repeats: Tensor  # by action
-    sums: Tensor  # by intention, as are the next two
-    against: Tensor
+    sums: Tensor  # by source and intention
+    against: Tensor  # by intention, as is the next
     fit: Tensor
     n_steps: Tensor
 
@@ -32,11 +39,9 @@ class State(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Streams × intentions."""
-
-    log_likelihood: Tensor  # of all steps so far
+    pooled: Pooled  # all steps so far
     weighed: Tensor  # what this step added to `State.sums`
-    foreseen: Tensor
+    foreseen: Tensor  # streams × intentions, as is the next
     log_p: Tensor  # the networks' evidence
 
 
@@ -51,7 +56,8 @@ class Step:
         networks = self.sources.networks
         zeros = torch.zeros(1, networks.n_intentions, dtype=torch.float64)
         repeats = torch.zeros(1, networks.n_actions, dtype=torch.int64)
-        return State(self.sources.start(), repeats, zeros, zeros, zeros, repeats.sum(1))
+        sums = zeros.repeat(1, len(self.sources.names), 1)
+        return State(self.sources.start(), repeats, sums, zeros, zeros, repeats.sum(1))
 
     def __call__(self, state: State, observation: Observation) -> tuple[Outcome, State]:
         names, is_known = self.sources.names, self.sources.is_known[observation.action]
@@ -68,5 +74,5 @@ class Step:
             state.fit + expected.log(),
             state.n_steps + 1,
         )
-        log_likelihood = self.pooling.conclude(state.sums, state.against, state.repeats.sum(1))
-        return Outcome(log_likelihood, weighed, expected, evidence[:, 0]), state
+        pooled = self.pooling.conclude(state.sums, state.against, state.repeats.sum(1))
+        return Outcome(pooled, weighed, expected, evidence[:, 0]), state

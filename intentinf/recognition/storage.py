@@ -14,8 +14,9 @@ import torch
 from intentinf.atomic import atomic
 from intentinf.bayes.probability import learn_prior
 from intentinf.errors import InputError
+from intentinf.recognition.cues import Cues
 from intentinf.recognition.pooling import OFF
-from intentinf.recognition.sources import Counts
+from intentinf.recognition.sources.counts import Counts
 
 FORMAT_VERSION = 2
 _CARD = "model.json"
@@ -101,10 +102,14 @@ def _upgrade_format_1(card: Card, arrays: Arrays) -> None:
     }
     for name, off in {"reach": np.inf, "softening": OFF, "floor": 0}.items():
         arrays["calibration"][name] = torch.tensor(off, dtype=torch.float64)
-    arrays["training"] = {"fingerprints": torch.zeros(0, dtype=torch.int64)}
+    zeros = torch.zeros_like(arrays["calibration"]["by_source"][0])
+    arrays["calibration"]["temperature"] = arrays["calibration"]["temperature"] + zeros
+    arrays["calibration"]["classifies"], arrays["cues"] = zeros, Cues().scales._asdict()
+    fingerprints = torch.zeros(0, dtype=torch.int64)
+    arrays["training"] = {"fingerprints": fingerprints, "base_rates": counts.anyone}
     labels = np.arange(n_intentions)
     if held_out := arrays.get("held_out"):
         labels = held_out["labels"].numpy()
         held_out["people"] = torch.arange(len(labels))
     card["sources"] = [{"name": "counts", "options": {}}]
-    card |= {"prior": learn_prior(labels, n_intentions), "schema": {}}
+    card |= {"prior": learn_prior(labels, n_intentions), "schema": {}, "cues": [], "log_losses": {}}

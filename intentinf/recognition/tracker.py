@@ -1,6 +1,7 @@
 """Follows one person, an action at a time."""
 
 from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,12 +10,14 @@ import torch
 
 from intentinf.bayes.filter.refinement import share_of
 from intentinf.bayes.probability import posterior
-from intentinf.data.sequences import Vocabulary
-from intentinf.errors import InputError
+from intentinf.data.sequences import gaps_between
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import TrackerConfig
-from intentinf.recognition.decisions import sureness
-from intentinf.recognition.sources import Observation, map_state
+from intentinf.recognition.cues import TIMING
+from intentinf.recognition.decisions import Threshold, sureness
+from intentinf.recognition.observing import Action, Observer, Time, seconds
+from intentinf.recognition.pooling import Pooled
+from intentinf.recognition.sources.interface import Observation, map_state
 from intentinf.recognition.step import State, Step
 
 _HYPOTHESES = 5  # of when the intention last changed
@@ -30,7 +33,7 @@ class Belief:
     decision: str | None  # stands until another intention reaches the threshold
     no_decision_reason: str | None  # why this tracker will never decide
     next_actions: dict[str, float]  # the likeliest, averaged over intentions
-    weighed_most: dict[str, float]  # actions so far, by log odds for leader against runner-up
+    weighed_most: dict[str, float]  # actions and cues, by log odds for leader against runner-up
     novelty: float | None  # the share of held-out sequences that fitted the model better
     unfamiliar: bool | None  # whether it fits none of the intentions; None if the model cannot say
     share: dict[str, dict[str, float]] | None  # mean, q05 and q95, if there is a `share_window`
@@ -41,9 +44,9 @@ class _Hypotheses(NamedTuple):
 
     weight: np.ndarray
     state: State
-    log_likelihood: np.ndarray
+    pooled: Pooled
     probability: np.ndarray
-    by_action: np.ndarray  # actions × intentions: where `state.sums` came from
+    by_cause: np.ndarray  # causes × intentions: where `state.sums` came from
 
 
 class Tracker:
@@ -51,45 +54,60 @@ class Tracker:
         self,
         step: Step,
         calibration: Calibration,
-        vocabulary: Vocabulary,
+        observer: Observer,
         prior: np.ndarray,
         alpha: float,
         config: TrackerConfig,
     ) -> None:
-        self._step, self._calibration, self._vocabulary = step, calibration, vocabulary
+        self._step, self._calibration, self._observer = step, calibration, observer
         self._prior, self._alpha, self.config = prior, alpha, config
-        self.threshold = calibration.threshold(config.error_rate, prior)
+        self._thresholds = [
+            calibration.threshold(config.error_rate, prior, has_cues=has) for has in (False, True)
+        ]
         self.reset()
+
+    @property
+    def threshold(self) -> Threshold:
+        """A stream that comes without times and features has one of its own."""
+        return self._thresholds[self._has_cues or not self._n_actions]
 
     def reset(self) -> None:
         """Forget all actions."""
+        self._causes: dict[tuple[str, int], int] = {}  # rows, by phrase and source
         self._hypotheses = self._fresh(weight=1)
+        self._time, self._has_cues = np.nan, False
         self._window: deque[np.ndarray] = deque(maxlen=self.config.share_window)
         self._n_actions = 0
         self._decision: str | None = None
 
-    def update(self, action: str | int) -> Belief:
-        """Take the next action. One that training never saw favours no intention."""
-        is_label = isinstance(action, str | int | np.integer) and not isinstance(action, bool)
-        if not (is_label and str(action).strip()):
-            raise InputError(f"An action must be text that is not empty, not {action!r}.")
-        token, before = self._vocabulary.token(str(action)), self._hypotheses
-        rate = self.config.switch_rate
-        if rate and self._n_actions and self._step.sources.is_known[token]:
+    def update(
+        self, action: Action, *, time: Time = None, features: Mapping[str, Any] | None = None
+    ) -> Belief:
+        """Take the next action, or a probability for each action that it may have been.
+
+        One that training never saw favours no intention. The time and any feature may be left out.
+        """
+        now, before, rate = seconds(time), self._hypotheses, self.config.switch_rate
+        gap = gaps_between(np.array(self._time), np.array(now)).item()
+        observation = self._observer.observe(action, gap, features)
+        is_known = bool(self._step.sources.is_known[observation.action])
+        self._time = now
+        self._has_cues |= bool(observation.levels.any()) or (
+            TIMING in self._observer.cues.names and not np.isnan(now)
+        )
+        if rate and self._n_actions and is_known:
             before = map_state(
                 _joined, before._replace(weight=before.weight * (1 - rate)), self._fresh(rate)
             )
 
         with torch.inference_mode():
-            outcome, state = self._step(
-                before.state, Observation(torch.full(before.weight.shape, token))
-            )
+            outcome, state = self._step(before.state, observation.repeated(len(before.weight)))
         weight = before.weight * (before.probability * outcome.foreseen.numpy()).sum(axis=1)
-        before.by_action[:, token] += outcome.weighed.numpy()
-        log_likelihood = outcome.log_likelihood.numpy()
-        after = _Hypotheses(
-            weight, state, log_likelihood, posterior(log_likelihood, self._prior), before.by_action
-        )
+        by_cause = before.by_cause
+        if is_known:
+            by_cause = self._credited(by_cause, observation, outcome.weighed.numpy())
+        probability = posterior(outcome.pooled.log_likelihood.numpy(), self._prior)
+        after = _Hypotheses(weight, state, outcome.pooled, probability, by_cause)
         likeliest = np.argsort(-weight, kind="stable")[:_HYPOTHESES]
         if len(weight) > 1:
             after = map_state(lambda rows: rows[likeliest], after)
@@ -122,30 +140,49 @@ class Tracker:
             runner_up=names[runner_up],
             decision=self._decision,
             no_decision_reason=self.threshold.reason,
-            next_actions=self._top_actions(next_actions),
-            weighed_most=self._top_actions(self._log_odds_by_action(leader, runner_up)),
+            next_actions=_top(self._observer.vocabulary.names, next_actions),
+            weighed_most=_top(*self._log_odds_by_phrase(leader, runner_up)),
             novelty=novelty,
             unfamiliar=unfamiliar,
             share=self._share() if self.config.share_window else None,
         )
 
     def _fresh(self, weight: float) -> _Hypotheses:
-        zeros = np.zeros((1, len(self._vocabulary), len(self._prior)))
-        return _Hypotheses(
-            np.array([weight]), self._step.start, zeros.sum(1), self._prior[None], zeros
-        )
+        start, by_cause = self._step.start, np.zeros((1, len(self._causes), len(self._prior)))
+        pooled = Pooled(start.against, start.sums[:, :, 0], start.against)  # all zero
+        return _Hypotheses(np.array([weight]), start, pooled, self._prior[None], by_cause)
 
-    def _log_odds_by_action(self, leader: int, runner_up: int) -> np.ndarray:
-        """Each action's part in the leader's log odds against the runner-up, the prior aside."""
-        by_action, totals = self._hypotheses.by_action[0], self._hypotheses.log_likelihood[0]
-        parts = by_action[:, leader] - by_action[:, runner_up]
-        margin = parts.sum()
-        return parts * ((totals[leader] - totals[runner_up]) / margin if margin else 0)
+    def _credited(
+        self, by_cause: np.ndarray, observation: Observation, weighed: np.ndarray
+    ) -> np.ndarray:
+        action = self._observer.vocabulary.names[observation.action]
+        phrases = [*self._observer.cues.phrases(observation.levels[0].tolist(), action), action]
+        rows = [
+            self._causes.setdefault((phrases[cue], source), len(self._causes))
+            for source, cue in enumerate(self._step.sources.kinds.cue)
+        ]
+        if n_new := len(self._causes) - by_cause.shape[1]:
+            by_cause = np.concatenate([by_cause, np.zeros_like(weighed[:, :n_new])], axis=1)
+        by_cause[:, rows] += weighed
+        return by_cause
 
-    def _top_actions(self, values: np.ndarray) -> dict[str, float]:
-        top = np.argsort(-values, kind="stable")[:_LISTED]
-        names = self._vocabulary.names
-        return {names[token]: float(values[token]) for token in top if values[token] > 0}
+    def _log_odds_by_phrase(self, leader: int, runner_up: int) -> tuple[Sequence[str], np.ndarray]:
+        """Parts that add up to the leader's log odds against the runner-up, the prior aside."""
+        if not self._causes:
+            return (), np.zeros(0)
+        totals, scale, tailed = (part.numpy()[0] for part in self._hypotheses.pooled)
+        phrases, sources = map(list, zip(*self._causes, strict=True))
+        by_cause = self._hypotheses.by_cause[0]
+        parts = (by_cause[:, leader] - by_cause[:, runner_up]) * scale[sources]
+        is_tailed = ~self._step.sources.kinds.classifies[sources]
+        for chosen, whole in ((is_tailed, tailed), (slice(None), totals)):
+            margin = parts[chosen].sum()
+            parts[chosen] *= (
+                (whole[leader] - whole[runner_up]) / margin if abs(margin) > 1e-9 else 0
+            )
+        numbers: dict[str, int] = {}
+        places = [numbers.setdefault(phrase, len(numbers)) for phrase in phrases]
+        return list(numbers), np.bincount(places, parts)
 
     def _share(self) -> dict[str, dict[str, float]]:
         names = self._calibration.intentions
@@ -154,6 +191,11 @@ class Tracker:
             name: {statistic: float(values[index]) for statistic, values in share.items()}
             for index, name in enumerate(names)
         }
+
+
+def _top(names: Sequence[str], values: np.ndarray) -> dict[str, float]:
+    top = np.argsort(-values, kind="stable")[:_LISTED]
+    return {names[index]: float(values[index]) for index in top if values[index] > 0}
 
 
 def _joined(*parts: Any) -> Any:

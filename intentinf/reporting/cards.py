@@ -181,7 +181,7 @@ def _against_baselines(metrics: dict[str, Any]) -> Card:
         "Does it beat a plain classifier?",
         "Yes" if gap["high"] < 0 else "No" if gap["low"] > 0 else "Too close to call",
         f"Log loss {metrics['overall']['log_loss']:.3f} against {theirs['log_loss']:.3f} for "
-        f"{spoken(name)}, the better baseline (difference {gap['low']:+.3f} to "
+        f"{spoken(name)}, the best baseline (difference {gap['low']:+.3f} to "
         f"{gap['high']:+.3f}), which is right {theirs['accuracy']:.1%} of the time.",
     )
 

@@ -1,5 +1,6 @@
 """What a data set holds, for a look before anyone trains on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy import sparse
 from intentinf.data.config import EventsConfig
 from intentinf.data.labels import counted, listed
 from intentinf.data.loading import load_sequences
+from intentinf.data.schema import CATEGORICAL
 from intentinf.data.sequences import TRAIN, UNLABELLED, VALIDATION, Sequences
 from intentinf.errors import InputError
 
 _TELLING_PER_INTENTION = 3
+_NEARLY_NONE = 0.1  # of the changes of intention that chance would give
 
 
 def split_counts(sequences: Sequences) -> pd.DataFrame:
@@ -55,7 +58,7 @@ def telling_actions(
 def describe_dataset(config: Any) -> str:
     """`describe`, also for a log that can be read and not trained on."""
     try:
-        return describe(load_sequences(config))
+        sequences = load_sequences(config)
     except InputError as error:
         sequences = load_sequences(config, for_training=False)
         if "split" not in sequences.schema.columns and isinstance(config, EventsConfig):
@@ -63,6 +66,7 @@ def describe_dataset(config: Any) -> str:
                 split=np.where(sequences.labels < 0, UNLABELLED, "labelled")
             )
         return f"{describe(sequences)}\n\nThis can be predicted, but not trained on: {error}"
+    return "\n\n".join(filter(None, [describe(sequences), _giveaways(sequences, config)]))
 
 
 def describe(sequences: Sequences) -> str:
@@ -137,6 +141,11 @@ def _overview(sequences: Sequences) -> str:
     lines = [
         f"{sequences.name}{' (simulated)' if sequences.simulated else ''}: {', '.join(totals)}"
     ]
+    if sequences.unused:
+        lines.append(
+            f"Unused columns: {listed(sequences.unused)}; dataset.feature_columns names those to "
+            "learn from."
+        )
     if own := list(sequences.table.columns[4:]):
         lines.append(f"Other columns with one value in each sequence: {listed(own)}.")
     return "\n".join(filter(None, [lines[0], str(sequences.schema), *lines[1:], *sequences.notes]))
@@ -186,6 +195,35 @@ def _against_training(sequences: Sequences) -> str:
         f"Actions unseen in training: {len(unseen):,}{names}\n"
         f"Test sequences that also occur in training: {repeats:,} of {len(predicted):,}"
     )
+
+
+def _giveaways(sequences: Sequences, config: Any) -> str:
+    """Reads the log once more, with every column that could be a feature as text."""
+    if not (columns := [*sequences.schema.features, *sequences.unused]):
+        return ""
+    schema = replace(sequences.schema, features=dict.fromkeys(columns, CATEGORICAL))
+    whole = load_sequences(replace(config, feature_columns=None), for_training=False, saved=schema)
+    whole = whole.take(whole.labels >= 0)
+    first = whole.features.groupby(whole.actions.owners).first()
+    if not (found := [name for name in first if _tells_label(first[name], whole.labels)]):
+        return ""
+    return (
+        f"These columns alone give the intention away: {listed(found)}. Use one as a feature only "
+        "if a live system would know it from the first action on."
+    )
+
+
+def _tells_label(cells: pd.Series, labels: np.ndarray) -> bool:
+    """Sorted by such a column, neighbours share their intention. That finds codes, measurements
+    and file names alike."""
+    cells = cells.dropna().sample(frac=1, random_state=0).astype(object)
+    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+    order = (cells if numbers.isna().any() else numbers).sort_values(kind="stable").index
+    counts = np.unique(labels[order], return_counts=True)[1]
+    fewest, by_chance = len(counts) - 1, len(order) - counts @ counts / max(len(order), 1)
+    changes = np.count_nonzero(np.diff(labels[order]))
+    is_testable = 2 * len(order) >= len(labels) and by_chance > 2 * fewest > 0
+    return bool(is_testable and changes - fewest <= _NEARLY_NONE * (by_chance - fewest))
 
 
 def _printable(label: str) -> str:

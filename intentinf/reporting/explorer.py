@@ -1,6 +1,6 @@
 """What the page's sequence explorer shows: beliefs step by step, and the reasons for them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,14 @@ from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
 from intentinf.reporting.style import short
 
+if TYPE_CHECKING:
+    from intentinf.recognition.model import Model
+
 # Together these keep the explorer's data below about 4 MB.
 MOST_SEQUENCES = 300
 MOST_STEPS = 150
 MOST_LINES = 5
+_MOST_CUES, _FELT = 2, 0.1  # at one step, and nats
 _VISIBLE = 0.02
 _LARGEST_WEIGHT = 20.0  # nats; stands in for an intention being ruled out
 
@@ -36,7 +40,8 @@ def explorer_data(results: Results) -> dict[str, Any]:
     habits = _Habits(results.sequences, results) if results.sequences is not None else None
     names: dict[str, int] = {}
     sequences = []
-    for index in order:
+    cues = _Cues(*results.explained, order) if results.explained else None
+    for number, index in enumerate(order):
         belief, mistaken = beliefs[index], np.flatnonzero(astray[index])
         contested = [-1] if wrong[index] else mistaken if len(mistaken) else slice(None)
         against = belief[contested].sum(axis=0)
@@ -67,6 +72,11 @@ def explorer_data(results: Results) -> dict[str, Any]:
             entry["actions"] = [names.setdefault(short(name, 100), len(names)) for name in spelt]
             if habits is not None and habits.sizes[pair].all():
                 entry["training"] = habits.of(actions, steps, pair)
+        if cues is not None and (parts := cues.of(number, steps, pair)):
+            entry["cues"] = [
+                [(names.setdefault(short(phrase, 100), len(names)), pull) for phrase, pull in step]
+                for step in parts
+            ]
         sequences.append(entry)
     return {"intentions": evidence.intentions, "actions": list(names), "sequences": sequences}
 
@@ -84,6 +94,29 @@ def _telling_steps(weights: np.ndarray) -> np.ndarray:
     size = np.abs(weights)
     size[[0, -1]] = np.inf
     return np.sort(np.argsort(-size, kind="stable")[:MOST_STEPS])
+
+
+class _Cues:
+    """The parts of each step's pull that came from its timing and features."""
+
+    def __init__(self, model: "Model", sequences: Sequences, shown: np.ndarray) -> None:
+        self._cues, self._sequences = model.sources.cues, sequences.take(shown)
+        self._read = model.moves_by_cue(self._sequences) if self._cues.each else None
+
+    def of(self, number: int, steps: np.ndarray, pair: list[int]) -> list[list[tuple[str, float]]]:
+        if self._read is None:
+            return []
+        moves, levels = (part[number][steps] for part in self._read)
+        pulls, found = (moves[..., pair[0]] - moves[..., pair[1]]).round(2), []
+        for code, pull, own in zip(
+            self._sequences.actions[number][steps], pulls, levels, strict=True
+        ):
+            action = self._sequences.action_names[code]
+            phrases = self._cues.phrases(own.tolist(), action)
+            strongest = np.argsort(-np.abs(pull), kind="stable")[:_MOST_CUES]
+            told = (cue for cue in strongest if abs(pull[cue]) >= _FELT and phrases[cue] != action)
+            found.append([(phrases[cue], pull[cue].item()) for cue in told])
+        return found
 
 
 class _Habits:

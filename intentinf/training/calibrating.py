@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,9 @@ from intentinf.data.limits import MAX_ACTIONS
 from intentinf.errors import InputError
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import CalibrationConfig
+from intentinf.recognition.cues import ACTIONS, PRIOR
 from intentinf.recognition.decisions import HeldOut
-from intentinf.recognition.pooling import OFF, Pooling, Tally, misfit
+from intentinf.recognition.pooling import OFF, Kinds, Pooling, Tally, misfit
 
 # Past these, more held-out sequences would only cost time and make the model larger.
 _MOST_SEQUENCES = 4000
@@ -31,12 +32,33 @@ _PARTS = 3
 # Gaussian priors, as precisions against a loss in which each sequence counts once. On a few
 # sequences they keep the calibration near its centre: sources averaged, repeats discounted.
 _PRECISION, _ACTION_PRECISION = 2.0, 3.0
+_TEMPERATURE_SCALE = 2.0
 _CENTRE_REPETITION, _CENTRE_SOFTENING = -0.5, np.log(0.5)
+_CENTRE_WEIGHT, _BESIDE_CLASSIFIER, _CENTRE_TEMPERATURE = 0.5, 0.75, -0.15
 _TAILS = 1.5  # every rival has a tail, so the centre of s is this over the number of intentions
 # Training data rarely mixes goals, so it would fit no floor. This part of its loss buys one.
-_PREMIUM = 0.02
+_PREMIUM = 0.01
 _ENOUGH_TO_REACH = 10  # sequences; fewer show little about how sure a length can make us
 _FURTHEST = 5.0
+_MOST_FITTED = 1_500_000  # steps × sources × intentions
+_WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
+
+
+class Trial(NamedTuple):
+    """Labelled evidence, each sequence's from sources that never saw it."""
+
+    evidence: Evidence
+    people: np.ndarray
+    n_actions: int
+    kinds: Kinds
+    without_cues: Evidence | None = None  # the same sequences, with no times and no features
+
+    def take(self, chosen: np.ndarray) -> "Trial":
+        return self._replace(
+            evidence=self.evidence.take(chosen),
+            people=self.people[chosen],
+            without_cues=self.without_cues and self.without_cues.take(chosen),
+        )
 
 
 def calibrate(
@@ -72,54 +94,73 @@ def calibrate(
     evidence = evidence.take(sample_of(evidence.steps.lengths, labels >= 0, n_intentions, seed))
     users = evidence.table["user"]
     people = by_user(users.where((users != "") & (users.nunique() > 1), ""))
-    found = fit_calibration(evidence, people, n_actions, prior, CalibrationConfig(), seed)
+    trial = Trial(evidence, people, n_actions, Kinds.of_actions(len(evidence.sources)))
+    found = fit_calibration(trial, prior, CalibrationConfig(), seed)
     return replace(found, needs_actions=evidence.actions is not None)
 
 
-def sample_of(lengths: np.ndarray, usable: np.ndarray, n_intentions: int, seed: int) -> np.ndarray:
+def sample_of(
+    lengths: np.ndarray, usable: np.ndarray, width: int, seed: int, most_cells: int = _MOST_CELLS
+) -> np.ndarray:
     """Which of the usable sequences to calibrate on: all, unless they are very many."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
-    cells = lengths[shuffled].cumsum() * n_intentions
-    enough = np.clip(np.searchsorted(cells, _MOST_CELLS), _FEWEST_SEQUENCES, _MOST_SEQUENCES)
+    cells = lengths[shuffled].cumsum() * width
+    enough = np.clip(np.searchsorted(cells, most_cells), _FEWEST_SEQUENCES, _MOST_SEQUENCES)
     return np.isin(np.arange(len(usable)), shuffled[:enough])
 
 
 def fit_calibration(
-    evidence: Evidence,
-    people: np.ndarray,
-    n_actions: int,
-    prior: np.ndarray,
-    config: CalibrationConfig,
-    seed: int,
+    trial: Trial, prior: np.ndarray, config: CalibrationConfig, seed: int
 ) -> Calibration:
-    """From labelled evidence, each sequence's from sources that never saw it."""
+    evidence, kinds = trial.evidence, trial.kinds
+    steps, labels, width = evidence.steps, evidence.labels, evidence.steps.values[0].size
 
     def pooling_of(chosen: np.ndarray) -> Pooling:
         if not (config.enabled and chosen.any()):
-            return Pooling.plain(len(evidence.sources), n_actions)
-        return _fit_pooling(evidence.take(chosen), n_actions, config.without)
+            return Pooling.plain(len(evidence.sources), trial.n_actions)
+        chosen = sample_of(steps.lengths, chosen, width, seed, _MOST_FITTED)
+        return _fit_pooling(trial.take(chosen), config.without)
 
-    # The record that scores and thresholds rest on must be new to the pooling too.
-    steps, parts = evidence.steps, deal_groups(evidence.labels, people, _PARTS, seed)
-    record = np.empty(evidence.log_p.values.shape, dtype=np.float32)
+    # The records that scores and thresholds rest on must be new to the pooling too.
+    parts = deal_groups(labels, trial.people, _PARTS, seed)
+    shape = len(steps.values), 1 + len(kinds.cue_names), len(evidence.intentions)
+    records = np.empty(shape, dtype=np.float32)
     for part in np.unique(parts):
-        tally = Tally.of(evidence.take(parts == part))
-        record[steps.steps_of(parts == part)] = (
-            pooling_of(parts != part).log_likelihood(tally).numpy()
-        )
-    held_out = HeldOut(steps.like(record), misfit(evidence), evidence.labels, people)
-    return Calibration(evidence.intentions, pooling_of(parts >= 0), held_out, prior)
+        pooling, new = pooling_of(parts != part), trial.take(parts == part)
+        found = pooling.cue_by_cue(Tally.of(new.evidence), kinds)
+        if new.without_cues:
+            found[:, 0] = pooling.log_likelihood(Tally.of(new.without_cues)).numpy()
+        records[steps.steps_of(parts == part)] = found
+    unfit = misfit(evidence)
+    held_out = {
+        name: HeldOut(steps.like(record.copy()), unfit, labels, trial.people)
+        for name, record in zip((ACTIONS, *kinds.cue_names), records.swapaxes(0, 1), strict=True)
+    }
+    log_losses = {name: record.log_loss(prior) for name, record in held_out.items()}
+    return Calibration(
+        evidence.intentions,
+        pooling_of(parts >= 0),
+        list(held_out.values())[-1],
+        prior,
+        without_cues=held_out[ACTIONS] if trial.without_cues else None,
+        log_losses={PRIOR: float(-np.log(prior[labels]).mean()), **log_losses},
+    )
 
 
-def _fit_pooling(evidence: Evidence, n_actions: int, without: Collection[str]) -> Pooling:
-    steps, labels, tally = evidence.steps, evidence.labels, Tally.of(evidence)
-    truth = torch.as_tensor(labels[steps.owners, None])
-    weights = torch.as_tensor(1 / steps.lengths[steps.owners])
+def _fit_pooling(trial: Trial, without: Collection[str]) -> Pooling:
+    evidence, kinds = trial.evidence, trial.kinds
+    centre, n_sequences = _centre(trial, without), len(evidence.table)
+    free = _free(centre, without)
     # How common each intention is belongs to the prior. Left out here, it would be learnt as
     # evidence: a rare intention's networks are weaker, so every action would speak against it.
-    log_mix = torch.as_tensor(np.log(0.5 + np.bincount(labels, minlength=len(evidence.intentions))))
-    centre = _centre(evidence, n_actions, without)
-    free = _free(centre, without)
+    counts = np.bincount(evidence.labels, minlength=len(evidence.intentions))
+    log_mix, importance = torch.as_tensor(np.log(0.5 + counts)), np.ones(n_sequences)
+    if trial.without_cues:
+        evidence = Evidence.join([evidence, trial.without_cues])
+        importance = np.repeat([1 - _WITHOUT_CUES, _WITHOUT_CUES], n_sequences)
+    steps, tally = evidence.steps, Tally.of(evidence)
+    truth = torch.as_tensor(evidence.labels[steps.owners, None])
+    weights = torch.as_tensor((importance / steps.lengths)[steps.owners])
 
     def shifts(flat: Tensor) -> list[Tensor]:
         pieces = flat.split([part.numel() for part in free])
@@ -128,13 +169,13 @@ def _fit_pooling(evidence: Evidence, n_actions: int, without: Collection[str]) -
     def pooling(flat: Tensor) -> Pooling:
         return Pooling(*map(torch.add, centre, shifts(flat)))
 
-    def surprise(flat: Tensor) -> Tensor:
-        log_p = (pooling(flat).log_likelihood(tally) + log_mix).log_softmax(-1)
+    def surprise(pooling: Pooling) -> Tensor:
+        log_p = (pooling.log_likelihood(tally) + log_mix).log_softmax(-1)
         return -weights @ log_p.gather(1, truth)[:, 0]
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         flat = torch.tensor(point, requires_grad=True)
-        loss = _penalty(Pooling(*shifts(flat))) + surprise(flat)
+        loss = _penalty(Pooling(*shifts(flat))) + surprise(pooling(flat))
         return loss.item(), torch.autograd.grad(loss, flat)[0].numpy()
 
     @torch.enable_grad()
@@ -150,17 +191,29 @@ def _fit_pooling(evidence: Evidence, n_actions: int, without: Collection[str]) -
         return torch.as_tensor(found.x)
 
     best = best_from(torch.zeros(sum(part.numel() for part in free), dtype=torch.float64))
+    # The priors would keep a useless cue's weight well above 0.
+    for cue in reversed(range(len(kinds.cue_names))):
+        silenced = pooling(best).without(kinds.cue == cue)
+        if surprise(silenced) < surprise(pooling(best)):
+            centre = centre.without(kinds.cue == cue)
     if "tail" not in without:
-        centre.floor.fill_(_PREMIUM * surprise(best) / len(labels))
-        best = best_from(best)
-    return pooling(best)
+        centre.floor.fill_(_PREMIUM * surprise(pooling(best)) / n_sequences)
+    return pooling(best_from(best))
 
 
-def _centre(evidence: Evidence, n_actions: int, without: Collection[str]) -> Pooling:
+def _centre(trial: Trial, without: Collection[str]) -> Pooling:
+    evidence, kinds = trial.evidence, trial.kinds
     lengths, n_intentions = evidence.steps.lengths, len(evidence.intentions)
-    centre = Pooling.plain(len(evidence.sources), n_actions)
-    used = np.array([source not in without for source in evidence.sources])
-    centre.by_source[0] = torch.as_tensor(np.where(used, -np.log(used.sum()), OFF))
+    centre = Pooling.plain(len(evidence.sources), trial.n_actions)
+    used = np.array([not {name, name.partition(":")[0]} & {*without} for name in evidence.sources])
+    # Likelihoods of the same actions share one vote, and yield some of it to a classifier.
+    is_shared, has_classifier = ~kinds.classifies & (kinds.cue < 0), kinds.classifies[used].any()
+    vote = (_BESIDE_CLASSIFIER if has_classifier else 1) / max(1, is_shared[used].sum())
+    weights = np.where(is_shared, vote, _CENTRE_WEIGHT)
+    centre.by_source[0] = torch.as_tensor(np.where(used, np.log(weights), OFF))
+    centre.classifies[:] = torch.as_tensor(kinds.classifies)
+    if has_classifier and "length" not in without:
+        centre.temperature[:] = _CENTRE_TEMPERATURE * (1 - centre.classifies)
     centre.by_source[1] = 0 if "repetition" in without else _CENTRE_REPETITION
     centre.tail.fill_(OFF if "tail" in without else np.log(_TAILS / max(n_intentions, 3)))
     centre.softening.fill_(OFF if "conflict" in without else _CENTRE_SOFTENING)
@@ -172,7 +225,7 @@ def _centre(evidence: Evidence, n_actions: int, without: Collection[str]) -> Poo
 def _free(centre: Pooling, without: Collection[str]) -> Pooling:
     """1 for each number that is fitted, 0 for the others."""
     free = Pooling(*map(torch.ones_like, centre))
-    for fixed in (free.horizon, free.reach, free.floor):
+    for fixed in (free.horizon, free.reach, free.floor, free.classifies):
         fixed.zero_()
     for ingredient, numbers in {
         "repetition": free.by_source[1],
@@ -185,7 +238,7 @@ def _free(centre: Pooling, without: Collection[str]) -> Pooling:
 
 def _penalty(shift: Pooling) -> Tensor:
     # Sources move together more freely than apart, as if each had a part in common and its own.
-    in_common = shift.by_source.sum(1).square().sum() / (shift.by_source.shape[1] + 1)
-    squares = shift.by_source.square().sum() - in_common
-    squares += shift.temperature**2 + shift.tail**2 + shift.softening**2
+    by_source = torch.cat([shift.by_source, _TEMPERATURE_SCALE * shift.temperature[None]])
+    in_common = by_source.sum(1).square().sum() / (by_source.shape[1] + 1)
+    squares = by_source.square().sum() - in_common + shift.tail**2 + shift.softening**2
     return 0.5 * (_PRECISION * squares + _ACTION_PRECISION * shift.by_action.square().sum())

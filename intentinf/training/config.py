@@ -71,7 +71,7 @@ class Recipe:
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     calibration: CalibrationConfig = field(default_factory=CalibrationConfig)
     seed: int = 0
-    sources: list[dict[str, Any]] = field(default_factory=lambda: [{"_target_": SOURCES["counts"]}])
+    sources: list[dict[str, Any]] = field(default_factory=lambda: list(map(dict, SOURCES.values())))
 
     @property
     def shared(self) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
@@ -15,7 +16,8 @@ from intentinf.data.copies import copies_of
 from intentinf.data.folds import deal_folds
 from intentinf.data.limits import check_logits
 from intentinf.data.sequences import VALIDATION, Sequences, Vocabulary
-from intentinf.networks.batches import PADDING, Batcher, by_length
+from intentinf.networks.batches import Batcher, Padded, by_length
+from intentinf.recognition.cues import Cues
 from intentinf.training.config import Recipe, TrainerConfig
 
 _HOLDOUT_FOLDS = 5  # a single holdout is a fifth of the data
@@ -30,6 +32,7 @@ class TrainingSet:
     """The training sequences, encoded, and which of them each fold's networks must not see."""
 
     vocabulary: Vocabulary
+    cues: Cues
     sequences: Sequences
     held_out: np.ndarray  # folds × sequences; a sequence is held out of one fold at most
 
@@ -42,7 +45,8 @@ class TrainingSet:
         for fold in held_out:
             # No fold may be left without an example of an intention.
             fold &= np.isin(labels, labels[~fold])
-        return cls(vocabulary, vocabulary.encode(training), held_out)
+        cues = Cues.of_training(training)
+        return cls(vocabulary, cues, cues.encode(vocabulary.encode(training)), held_out)
 
     def among(self, intentions: tuple[str, ...]) -> Self:
         kept = self.sequences.table["intention"].isin(intentions).to_numpy()
@@ -72,8 +76,7 @@ class Piece(NamedTuple):
     """Sequences of like length for one fold's network, padded."""
 
     fold: int
-    inputs: Tensor
-    targets: Tensor
+    padded: Padded
     intentions: Tensor
 
 
@@ -83,11 +86,7 @@ class Batch:
     n_targets: int
 
     def to(self, device: torch.device) -> Self:
-        moved = [
-            Piece(piece.fold, *(each.to(device, non_blocking=True) for each in piece[1:]))
-            for piece in self.pieces
-        ]
-        return replace(self, pieces=moved)
+        return replace(self, pieces=move_data_to_device(self.pieces, device))
 
 
 class Examples(LightningDataModule):
@@ -123,7 +122,7 @@ class _Batches(Dataset):
         self.by_prefix, self.most_steps = by_prefix, most_steps
         self.owners = self.tokens.owners if by_prefix else np.arange(len(self.tokens))
         self.lengths = self.tokens.positions + 1 if by_prefix else self.tokens.lengths
-        self.batcher = Batcher(self.tokens, len(training.vocabulary))
+        self.batcher = Batcher(training.sequences, training.cues.for_networks)
 
     def __getitem__(self, picks: Picks) -> Batch:
         pieces = [
@@ -136,10 +135,9 @@ class _Batches(Dataset):
 
     def _piece(self, fold: int, examples: np.ndarray) -> Piece:
         owners = self.owners[examples]
-        inputs, targets = self.batcher.batch(self.tokens.offsets[owners], self.lengths[examples])
-        if self.by_prefix:  # Only a prefix's last action is its target.
-            targets[:, :-1].masked_fill_(targets[:, 1:] != PADDING, PADDING)
-        return Piece(fold, inputs, targets, torch.from_numpy(self.labels[owners]))
+        starts, lengths = self.tokens.offsets[owners], self.lengths[examples]
+        padded = self.batcher.batch(starts, lengths, only_last=self.by_prefix)
+        return Piece(fold, padded, torch.from_numpy(self.labels[owners]))
 
 
 class _Dealer(Sampler[Picks]):

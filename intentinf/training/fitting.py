@@ -1,7 +1,7 @@
 """From sequences to a model: the jobs, and the assembly of what they trained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,8 +21,9 @@ from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import SOURCES, CalibrationConfig
 from intentinf.recognition.model import Model
 from intentinf.recognition.pooling import Pooling
-from intentinf.recognition.sources import Networks, Sources, check_sources
-from intentinf.training.calibrating import fit_calibration, sample_of
+from intentinf.recognition.sources.ensemble import Sources, check_sources
+from intentinf.recognition.sources.networks import Networks
+from intentinf.training.calibrating import Trial, fit_calibration, sample_of
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import TrainingSet, derive_seed
 from intentinf.training.job import check_arguments, train
@@ -68,10 +69,7 @@ def fit(
         _configure(TrainerConfig, TrainerConfig.keys_of(trainer or {})),
         _configure(CalibrationConfig, calibration),
         seed,
-        [
-            dict(each) if isinstance(each, Mapping) else {"_target_": SOURCES.get(str(each), each)}
-            for each in sources
-        ],
+        list(map(_described, sources)),
     )
     check_recipe(recipe)
     sequences = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
@@ -110,7 +108,7 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
     training = training.among(intentions)
     sequences, n_actions = training.sequences, len(training.vocabulary)
     trained: Any = [jobs[None]] if None in jobs else [jobs[name] for name in intentions]
-    networks = Networks(n_actions, len(intentions), list(map(list, trained)))
+    networks = Networks(n_actions, len(intentions), training.cues, list(map(list, trained)))
     sources = Sources(networks, recipe.sources).fit(sequences)
 
     is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
@@ -120,19 +118,20 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
         sampled = sample_of(
             sequences.lengths, usable, len(intentions), derive_seed(recipe.seed, "held out")
         )
-        evidence = Evidence.join(
-            [
-                Sources(networks.of_fold(fold), recipe.sources)
-                .fit(sequences.take(~held_out))
-                .read(sequences.take(held_out & sampled))
-                for fold, held_out in enumerate(training.held_out)
-            ]
-        )
-        read = sequences.take(np.nonzero(training.held_out & sampled)[1])
+        by_fold = [
+            (
+                Sources(networks.of_fold(fold), recipe.sources).fit(sequences.take(~held_out)),
+                sequences.take(held_out & sampled),
+            )
+            for fold, held_out in enumerate(training.held_out)
+        ]
+        evidence, without_cues = Evidence.join([own.read(new) for own, new in by_fold]), None
+        if training.cues.each:
+            without_cues = Evidence.join([own.read(_without_cues(new)) for own, new in by_fold])
+        groups = people(sequences.take(np.nonzero(training.held_out & sampled)[1]))
+        trial = Trial(evidence, groups, n_actions, sources.kinds, without_cues)
         seed = derive_seed(recipe.seed, "calibration")
-        calibration = fit_calibration(
-            evidence, people(read), n_actions, prior, recipe.calibration, seed
-        )
+        calibration = fit_calibration(trial, prior, recipe.calibration, seed)
     return Model(
         sequences.schema,
         training.vocabulary,
@@ -142,6 +141,18 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
         np.unique(fingerprints(sequences)),
         sequences.simulated,
     )
+
+
+def _without_cues(sequences: Sequences) -> Sequences:
+    return replace(sequences, levels=np.zeros_like(sequences.levels))
+
+
+def _described(source: str | type | Mapping[str, Any]) -> dict[str, Any]:
+    """A built-in source may be given by its name, and keeps the options that are not given."""
+    given = dict(source) if isinstance(source, Mapping) else {"_target_": source}
+    if built_in := SOURCES.get(str(given.get("_target_"))):
+        return built_in | given | {"_target_": built_in["_target_"]}
+    return given
 
 
 def _configure(config: type[Config], options: Options) -> Config:

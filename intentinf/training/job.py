@@ -27,8 +27,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from intentinf.errors import InputError
-from intentinf.networks.building import build
-from intentinf.networks.interface import Network
+from intentinf.recognition.sources.networks import new_network
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import Examples, TrainingSet, derive_seed
 from intentinf.training.module import NextActionModule
@@ -41,8 +40,8 @@ logger = logging.getLogger(__name__)
 
 def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
     """A network for each fold."""
-    sizes = len(training.vocabulary), len(training.sequences.intentions)
-    return nn.ModuleList(build(recipe.model, Network, *sizes) for _ in training.held_out)
+    sizes = len(training.vocabulary), len(training.sequences.intentions), training.cues
+    return nn.ModuleList(new_network(recipe.model, *sizes) for _ in training.held_out)
 
 
 def train(
@@ -62,7 +61,7 @@ def train(
         module = NextActionModule(networks, recipe.trainer, examples.targets_per_batch, seed)
         if networks[0].is_counted:
             for network, held_out in zip(networks, own.held_out, strict=True):
-                network.count(own.sequences.actions.take(~held_out))
+                network.count(own.sequences.take(~held_out))
         else:
             device = _descend(module, examples, folder, loggers)
     return networks, {

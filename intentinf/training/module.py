@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from intentinf.errors import IntentinfError
+from intentinf.networks.batches import Padded
 from intentinf.training.config import TrainerConfig
 from intentinf.training.examples import Batch, derive_seed
 
@@ -80,10 +81,25 @@ class NextActionModule(LightningModule):
 
     def _logged_loss(self, name: str, batch: Batch) -> Tensor:
         losses = []
-        for fold, inputs, targets, intentions in batch.pieces:
+        for fold, padded, intentions in batch.pieces:
             network: Any = self.networks[fold]
-            logits = network.for_intentions(inputs, intentions).flatten(0, 1)
-            losses.append(cross_entropy(logits, targets.flatten(), reduction="sum"))
+            features = _thinned(padded.features) if self.training else padded.features
+            logits = network.for_intentions(intentions, *network.inputs(padded.tokens, features))
+            losses.append(_loss(logits, padded))
         loss, n = torch.stack(losses).sum(), batch.n_targets
         self.log(name, loss.detach() / n, on_step=False, on_epoch=True, batch_size=n, prog_bar=True)
         return loss
+
+
+def _loss(logits: Tensor, padded: Padded) -> Tensor:
+    if padded.candidates is not None:
+        return -padded.log_likelihood(logits.log_softmax(-1)).sum()
+    return cross_entropy(logits.flatten(0, 1), padded.targets.flatten(), reduction="sum")
+
+
+def _thinned(features: Tensor) -> Tensor:
+    """Any feature may be missing later: a quarter of the sequences lose all, and half lose some."""
+    if not features.numel():
+        return features
+    kept = 2 * torch.rand_like(features[:, :1, :1]) - 0.5
+    return features * (torch.rand_like(features[:, :1]) < kept)

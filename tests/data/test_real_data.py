@@ -1,6 +1,7 @@
 """Other people's files give the counts that are known for them."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,13 @@ def test_event_files(real_data, name, sizes, lengths, repeats):
 def test_native_files_agree_with_the_event_files(real_data, config, native, events):
     ours = load_sequences(config(path=str(real_data / "native" / native)))
     theirs = load_sequences(EventsConfig(path=str(real_data / "events" / events)))
-    assert sequences_digest(ours) == sequences_digest(theirs)
+    assert sequences_digest(replace(ours, steps=ours.steps[["action"]])) == sequences_digest(theirs)
+
+
+def test_captaincooks_gaps_are_those_of_its_event_file(real_data):
+    ours = load_sequences(CaptainCookConfig(path=str(real_data / "native/captaincook")))
+    theirs = load_sequences(EventsConfig(path=str(real_data / "rich/captaincook_timed.csv.gz")))
+    np.testing.assert_allclose(ours.steps["gap"], theirs.steps["gap"], atol=0.011)
 
 
 def test_the_pinned_checksums_are_those_of_the_real_files(real_data):

@@ -5,7 +5,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 import intentinf
 from intentinf.bayes.config import TEN_FRACTIONS
 from intentinf.data.config import EventsConfig
-from intentinf.data.loading import load_sequences
+from intentinf.data.loading import load_sequences, read_events
 from intentinf.data.ragged import Ragged, prefix_lengths
 from intentinf.evaluation.baselines import PrefixCounts, baseline_probabilities
 from intentinf.evaluation.cross_validation import by_fold, cross_validate
@@ -13,7 +13,7 @@ from intentinf.evaluation.model_metrics import model_metrics
 from intentinf.evaluation.scores import accuracy, log_loss
 from intentinf.networks.config import NGramConfig
 from intentinf.training.config import Recipe
-from tests.chains import names, simulate
+from tests.chains import INTENTIONS, names, rich_log, simulate
 
 
 def test_features_are_scikit_learns_ngram_counts():
@@ -77,3 +77,23 @@ def test_model_metrics_are_what_a_tracker_lives_through(chain_model, chain_seque
     assert [found["decided"], found["error"], found["mean_fraction_seen"]] == pytest.approx(
         [len(wrong) / 60, np.mean(wrong), np.mean(fractions)]
     )
+
+
+@pytest.mark.parametrize("columns", ["timestamp", "dwell", "p:"])
+def test_every_baseline_gets_the_columns_that_we_get(columns):
+    log = rich_log(90).assign(action="wait")
+    log["timestamp"] = (1 + log["intention"].map(INTENTIONS.index)).cumsum()
+    log["dwell"] = log["intention"].map(INTENTIONS.index)
+    log = log.assign(**{"p:wait": 0.8, "p:go": 0.1 * log["dwell"]})
+    reading = {
+        "timestamp": {},
+        "dwell": {"time_column": "", "feature_columns": ["dwell"]},
+        "p:": {"time_column": "", "probability_prefix": "p:"},
+    }
+    sequences = read_events(log, reading[columns], for_training=True)
+    test = sequences.take(~sequences.is_training)
+    found = baseline_probabilities(sequences, seed=0)
+    assert list(found) == ["logistic_regression", "random_forest", "boosted_trees"]
+    later = test.actions.positions > 0
+    for steps in found.values():
+        assert accuracy(steps.values[later], test.labels[steps.owners][later]) > 0.9

@@ -7,15 +7,17 @@ import torch
 from torch import nn
 
 from intentinf.data.ragged import Ragged
-from intentinf.data.sequences import Sequences, Vocabulary
 from intentinf.errors import InputError
 from intentinf.networks.building import build, check_network
 from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
 from intentinf.networks.ngram import NGram
-from intentinf.recognition.sources import Networks, Source
+from intentinf.recognition.sources import Source
+from intentinf.recognition.sources.networks import Networks, new_network
+from tests.chains import encoded
 
 M, N = 7, 2
+CUES = encoded([[0] * 5], M, gap=np.arange(5.0))[1]
 VARIANTS = [
     *((name, {}) for name in NETWORKS),
     ("lstm", {"layers": 2}),
@@ -30,9 +32,8 @@ def random_tokens(lengths, seed=0):
 
 
 def as_sequences(tokens):
-    rows = [{"sequence_id": str(number), "intention": "a"} for number in range(len(tokens))]
-    named = Sequences.from_lists("tokens", [list(map(str, each)) for each in tokens], rows, ("a",))
-    return Vocabulary(tuple(map(str, range(M))), True).encode(named)
+    """With a gap that depends on its own step alone."""
+    return encoded(tokens, M, cues=CUES, gap=tokens.values * tokens.positions % 5.0)[0]
 
 
 def read(networks, tokens):
@@ -45,13 +46,16 @@ def networks(request):
     torch.manual_seed(0)
     description = asdict(NETWORKS[name](**options))
     jobs = [
-        [build(description, Network, M, N) for _fold in range(2)]
+        [new_network(description, M, N, CUES) for _fold in range(2)]
         for _job in range(1 if name == "shared" else N)
     ]
     for seed, network in enumerate(network for job in jobs for network in job):
         if isinstance(network, NGram):
-            network.count(random_tokens([30, 9], seed))
-    return Networks(M, N, jobs).eval().requires_grad_(False)
+            network.count(as_sequences(random_tokens([30, 9], seed)))
+        for name, weights in network.named_parameters():
+            if name.endswith("of_features"):
+                nn.init.normal_(weights)
+    return Networks(M, N, CUES, jobs).eval().requires_grad_(False)
 
 
 def test_evidence_depends_on_neither_the_future_nor_the_padding(networks):
@@ -71,6 +75,13 @@ def test_a_step_does_not_see_its_own_action(networks):
     np.testing.assert_allclose(np.exp(last).sum(axis=0), 1, atol=1e-5)
 
 
+def test_features_reach_the_next_step_and_not_their_own(networks):
+    tokens = random_tokens([2])
+    low, high = (networks.read(encoded(tokens, M, cues=CUES, gap=[gap, gap])[0]) for gap in (0, 4))
+    np.testing.assert_array_equal(low[0], high[0])
+    assert (low[1] != high[1]).all() == networks.jobs[0][0].reads_features
+
+
 def test_a_batch_of_streams_agrees_with_reading_past_the_context(networks):
     sequences = as_sequences(random_tokens([17, 45, 1, 33]))
     stepped = Source.read(networks, sequences)
@@ -87,7 +98,7 @@ def test_ngram_matches_counting_by_hand(order):
         for size in range(1, order + 1)
     )
     network = NGram(M, order, smoothing=1.5)
-    network.count(training)
+    network.count(as_sequences(training))
     for step, found in enumerate(network(torch.tensor([query]))[0].exp()):
         history, expected = [M] * order + query[: step + 1], np.full(M, 1 / M)
         for size in range(order):
@@ -99,7 +110,7 @@ def test_ngram_matches_counting_by_hand(order):
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_the_lstms_training_shortcut_has_the_plain_gradients(layers):
-    network = build(asdict(NETWORKS["lstm"](layers=layers, dropout=0)), Network, M, N)
+    network = build(asdict(NETWORKS["lstm"](layers=layers, dropout=0)), Network, M)
     tokens = torch.as_tensor(random_tokens([30]).values).view(3, 10)
     shortcut, plain = (
         torch.autograd.grad(network.train(mode)(tokens).square().sum(), list(network.parameters()))
@@ -119,6 +130,22 @@ class Running(Network):
         if self.fault == "peek":
             return logits + logits.mean(1, keepdim=True)
         return logits[:, -1] if self.fault == "shape" else logits
+
+
+class Timed(Network):
+    def __init__(self, n_actions, n_features, context=None, peeks=False):
+        super().__init__()
+        self.layer, self.context, self.peeks = nn.Linear(n_features, n_actions), context, peeks
+
+    def forward(self, tokens, features):
+        return self.layer(features.roll(-1, 1) if self.peeks else features)
+
+
+@pytest.mark.parametrize("context", [None, 1])
+def test_a_users_class_may_ask_for_the_features_but_not_for_later_ones(context):
+    check_network({"_target_": Timed, "context": context})
+    with pytest.raises(InputError, match="sees later"):
+        check_network({"_target_": Timed, "context": context, "peeks": True})
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from omegaconf import OmegaConf
 
 import intentinf
 from intentinf.pipeline.overrides import sweep_intention_last
-from intentinf.recognition.sources import Source, check_sources
+from intentinf.recognition.sources import Source
+from intentinf.recognition.sources.ensemble import check_sources
 from tests.pipeline.commands import ROOT, TINY, run
 from tests.pipeline.results import assert_same_result, metrics, posteriors
 

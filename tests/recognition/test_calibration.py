@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -8,7 +6,9 @@ from scipy.special import log_softmax, softmax
 from intentinf.bayes.evidence import Evidence
 from intentinf.data.ragged import Ragged
 from intentinf.recognition.pooling import Pooling, Tally
-from intentinf.recognition.sources import Counts, Observation
+from intentinf.recognition.sources import Observation
+from intentinf.recognition.sources.counts import Counts
+from tests.chains import encoded
 
 M, N = 5, 3
 
@@ -32,8 +32,8 @@ def test_counts_match_a_dense_table(seed):
 
     previous, actions = np.indices((M + 1, M)).reshape(2, -1)
     counts = Counts(M, N)
-    counts.fit(SimpleNamespace(actions=tokens, labels=labels))
-    found = counts.step(torch.tensor(previous), Observation(torch.tensor(actions)))[0].exp()
+    counts.fit(encoded(tokens, M, labels)[0])
+    found = counts.step(torch.tensor(previous), Observation(torch.tensor(actions), None))[0].exp()
     np.testing.assert_allclose(found[:, 0], unigram[actions])
     np.testing.assert_allclose(found[:, 1], bigram[previous, actions])
 
@@ -42,21 +42,26 @@ def test_counts_match_a_dense_table(seed):
 def test_likelihoods_follow_the_formula(seed):
     random = np.random.default_rng(seed)
     tokens = random_tokens(random, lowest=-1)
-    evidence = -random.exponential(3, size=(len(tokens.values), 3, N))
+    evidence = -random.exponential(3, size=(len(tokens.values), 4, N))
     evidence[tokens.values == -1] = 0
-    (a, b), d, t, s = random.normal(size=(2, 3)), random.normal(size=M), -0.3, 0.2
-    numbers = (np.array([a, b]), d, t, np.log(s), 6, 8, np.log(0.7), 0.01)
+    (a, b, t), d, s = random.normal(size=(3, 4)), random.normal(size=M), 0.2
+    numbers = (np.array([a, b]), d, t, np.log(s), 6, 8, np.log(0.7), 0.01, [0, 0, 0, 1])
     pooling = Pooling(*(torch.tensor(each, dtype=torch.float64) for each in numbers))
-    read = Evidence(tokens.like(evidence), ("network", "unigram", "bigram"), "abc", None, tokens)
+    read = Evidence(
+        tokens.like(evidence), ("network", "unigram", "bigram", "trees"), "abc", None, tokens
+    )
     found = tokens.like(pooling.log_likelihood(Tally.of(read)).numpy())
 
     for sequence, rows, likelihoods in zip(tokens, tokens.like(evidence), found, strict=True):
-        known, sums, against = [], np.zeros(N), np.zeros(N)
+        known, sums, against = [], np.zeros((4, N)), np.zeros(N)
         for action, row, likelihood in zip(sequence, rows, likelihoods, strict=True):
             known += [action] if action >= 0 else []
             k, times = np.clip([len(known), known.count(action)], 1, 6)
-            sums += (np.exp(a + d[action]) * times**b) @ row
+            sums[:3] += (np.exp(a + d[action]) * times**b)[:3, None] * row[:3]
+            sums[3] += np.exp(a[3]) * row[3]
             against += np.maximum(row[1].max() - row[1] - 2.5, 0)
-            tailed = -np.log(1 - s * log_softmax(sums * k**t * 8 / max(8, len(known)))) / s
-            softened = softmax(tailed / (1 + against.min()) ** 0.7)
+            tailed = (
+                -np.log(1 - s * log_softmax(k ** t[:3] @ sums[:3] * 8 / max(8, len(known)))) / s
+            )
+            softened = softmax((tailed + k ** t[3] * sums[3]) / (1 + against.min()) ** 0.7)
             np.testing.assert_allclose(likelihood, np.log(0.99 * softened + 0.01 / N), atol=1e-9)

@@ -7,7 +7,7 @@ import pytest
 
 import intentinf
 from intentinf.recognition.pooling import misfit
-from intentinf.recognition.sources import Observation, map_state
+from intentinf.recognition.sources.interface import Observation, map_state
 from tests.chains import ACTIONS, CHAINS, INTENTIONS, unlabelled, walk
 
 
@@ -35,7 +35,7 @@ def test_a_stream_agrees_with_batch_prediction(chain_model, seed):
     np.testing.assert_allclose(probabilities(beliefs), batch, atol=1e-5)
     shares = [share["mean"] for share in beliefs[-1].share.values()]
     np.testing.assert_allclose(shares, chain_model.predict(sequences)["share_mean"], atol=1e-4)
-    read = chain_model.sources.read(chain_model.vocabulary.encode(sequences))
+    read = chain_model.sources.read(chain_model.encode(sequences))
     novelty = chain_model.calibration.held_out.novelty(misfit(read).values[-1], 31)[0]
     assert beliefs[-1].novelty == pytest.approx(novelty, abs=0.01)
 
@@ -44,13 +44,13 @@ def test_one_step_serves_a_batch_of_streams_as_it_would_each_alone(chain_model):
     streams = [stream(seed, 12, seed % 3) for seed in range(5)]
     streams[1][4] = streams[3][0] = "juggle"
     sequences, step = unlabelled(*streams), chain_model.step
-    encoded = chain_model.vocabulary.encode(sequences)
+    encoded = chain_model.encode(sequences)
     expected = chain_model.evidence(sequences).moves.cumsum().values
     state = map_state(lambda part: part[[0] * len(streams)], step.start)
     for position in range(12):
         steps = encoded.actions.offsets[:-1] + position
         outcome, state = step(state, Observation.at(encoded, steps))
-        np.testing.assert_allclose(outcome.log_likelihood, expected[steps], atol=1e-4)
+        np.testing.assert_allclose(outcome.pooled.log_likelihood, expected[steps], atol=1e-4)
 
 
 def test_the_share_covers_its_window_only(chain_model):

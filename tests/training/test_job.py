@@ -127,7 +127,7 @@ def test_an_epoch_has_each_training_action_as_a_target_once(kind):
         (piece.fold, *inputs[1 : step + 1].tolist(), targets[step].item())
         for batch in Examples(training, settings.trainer, seed=0).train_dataloader()
         for piece in batch.pieces
-        for inputs, targets in zip(piece.inputs, piece.targets, strict=True)
+        for inputs, targets in zip(piece.padded.tokens, piece.padded.targets, strict=True)
         for step in np.flatnonzero(targets != PADDING)
     )
     assert found == Counter(
@@ -144,7 +144,7 @@ def test_one_long_sequence_does_not_pad_a_whole_batch():
     settings = recipe(folds=0)
     training = TrainingSet.of(Sequences.from_lists("long", actions, rows, ("tea",)), settings)
     [batch] = Examples(training, settings.trainer, seed=0).train_dataloader()
-    assert sum(piece.inputs.numel() for piece in batch.pieces) == 20_200
+    assert sum(piece.padded.tokens.numel() for piece in batch.pieces) == 20_200
 
 
 @pytest.mark.gpu

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from intentinf.data.config import LogConfig
-from intentinf.data.labels import caseless, listed, quoted
+from intentinf.data.labels import caseless, clean, listed, quoted
 from intentinf.data.schema import Roles, Schema, joined
 from intentinf.errors import InputError
 
 _STEPS = "step_index step_number step_no timestep event_index event_number action_index"
 _MAYBE_STEPS = "order position step_id sequence_number"
+_TIMES = (
+    "time datetime time:timestamp ts event_time created_at start start_time start_timestamp "
+    "time_ms time_s timestamp_ms timestamp_utc onset frame"
+)
+_MAYBE_TIMES = "t date complete_timestamp end_time"
 ACTION_LISTS = "actions activities events action_sequence action_list steps"
 # For each role, ranks of names. The best rank that occurs wins; two names of one rank are a tie.
 KNOWN_NAMES = {
@@ -39,14 +44,15 @@ KNOWN_NAMES = {
         "step",
         _STEPS,
         "timestamp",
-        "time datetime time:timestamp ts event_time created_at start start_time start_timestamp "
-        "time_ms time_s timestamp_ms timestamp_utc onset frame",
+        _TIMES,
         _MAYBE_STEPS,
-        "t date complete_timestamp end_time",
+        _MAYBE_TIMES,
     ),
+    "time": ("timestamp", _TIMES, _MAYBE_TIMES),
     "repetition": ("repetition", "repeat rep trial"),
 }
-_JOINABLE = ("sequence", "action", "order")
+_JOINABLE = ("sequence", "action", "order", "time")
+_CLOCKS = ("order", "time")  # one column may be both
 NO_HEADER = "add a first row that names the columns, such as sequence_id, intention and action"
 
 
@@ -82,6 +88,10 @@ def is_timestamp(name: str) -> bool:
     return "timestamp" in spelling(name) or spelling(name) in ("ts", "frame")
 
 
+def is_time(name: str) -> bool:
+    return is_known(name, "time") or is_timestamp(name)
+
+
 def is_action_list(name: str) -> bool:
     return spelling(name) in _spellings(f"{ACTION_LISTS} sequence trace")
 
@@ -104,6 +114,14 @@ class Wanted:
     def asks_for(self, name: str, *roles: str) -> bool:
         """Whether the column was asked for in one of these roles, or in any."""
         return any(spelling(name) in self._spellings[role] for role in roles or KNOWN_NAMES)
+
+    @cached_property
+    def features(self) -> list[str] | None:
+        """The names or patterns that the config gives."""
+        value = self.config.feature_columns
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            return None if value is None else [str(value)] * (value != "")
+        return list(map(str, value))
 
     def count_known(self, names: Iterable[str]) -> int:
         """How many of these could be the header of a column that we use."""
@@ -198,10 +216,15 @@ class Header:
 
     def _ranked(self, role: str) -> list[list[str]]:
         # A column that is part of a sequence's id may still be its user, say.
-        others = KNOWN_NAMES.keys() - {"sequence", role}
+        others = KNOWN_NAMES.keys() - {"sequence", role, *(_CLOCKS if role in _CLOCKS else ())}
         free = [name for name in self.names if not self.wanted.asks_for(name, *others)]
+        if role in ("intention", *_CLOCKS):
+            # A feature may well be called `target` or `time`; but `timestamp` can mean one thing.
+            features = set(map(spelling, self.wanted.features or self.wanted.saved.features))
+            features -= _RANKS[role][0] | _spellings(_STEPS)
+            free = [name for name in free if is_timestamp(name) or spelling(name) not in features]
         ranked = [[name for name in free if _is_among(name, rank)] for rank in _RANKS[role]]
-        if role == "order":
+        if role in _CLOCKS:
             ranked.append([name for name in free if "timestamp" in spelling(name)])
         return ranked
 
@@ -215,3 +238,42 @@ def _is_among(name: str, spellings: set[str]) -> bool:
         return spelling(name) in spellings
     # Process-mining tools put `case:` before the attributes of a trace.
     return not spellings.isdisjoint([spelling(name), spelling(name.removeprefix("case:"))])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a log has its probabilities."""
+
+    prefix: str | None
+    column: str | None
+    actions: dict[str, str]  # by column; empty if `column` holds objects
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.actions) or [str(self.column)]
+
+
+def find_probabilities(header: Header) -> Layout | None:
+    """As the config says, else as the model's log had them, if this one does too."""
+    config, saved = header.wanted.config, header.wanted.saved
+    is_named = (config.probability_prefix, config.probability_column) != (None, None)
+    asking = config if is_named else saved
+    prefix, column = asking.probability_prefix or None, asking.probability_column or None
+    if not (prefix or column):
+        return None
+    if column and (found := header.column(column)):
+        return Layout(None, found, {})
+    start = prefix or f"{column}."  # In a JSON file, an object's keys have become columns.
+    names = (name for name in header.names if name[: len(start)].casefold() == start.casefold())
+    if actions := {name: clean(name[len(start) :]) for name in names if name[len(start) :]}:
+        return Layout(prefix, column, actions)
+    lacking = (
+        f"no column that begins with {quoted(prefix)}" if prefix else f"no {quoted(start[:-1])}"
+    )
+    if is_named:
+        raise InputError(f"{header.source} has {lacking}, only {listed(header.names)}.")
+    header.notes.append(
+        f"The model learnt from probabilities, but this log has {lacking}; its actions are taken "
+        "as certain."
+    )
+    return None

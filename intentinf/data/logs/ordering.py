@@ -17,14 +17,17 @@ from intentinf.data.logs.times import OrderKeys, Unreadable, read_order
 from intentinf.data.schema import Schema
 from intentinf.errors import InputError
 
-_OTHER_COLUMN = "or set dataset.order_column to another column ('' keeps the file's order)"
+_OTHER_COLUMN = {
+    "order": "or set dataset.order_column to another column ('' keeps the file's order)",
+    "time": "or set dataset.time_column to another column ('' for none)",
+}
 SHARED_ID = "if these are two sequences, set dataset.sequence_column=[a,b] to tell them apart"
 
 
 def sort_rows(
     log: RawLog, ids: pd.Categorical, schema: Schema, *, join_files: bool
-) -> tuple[np.ndarray, list[str]]:
-    """The indices that sort the log, and notes for the user."""
+) -> tuple[np.ndarray, OrderKeys | None, list[str]]:
+    """The indices that sort the log, what it was sorted by, and notes for the user."""
     order = np.argsort(ids.codes, kind="stable")
     follows = np.diff(ids.codes[order]) == 0  # whether a sorted row's successor is its sequence's
     # With a row for each sequence there is nothing to order, whatever a `date` column holds.
@@ -50,9 +53,9 @@ def sort_rows(
         other_file = np.diff(log.files.codes[order]) != 0
         refuse(follows & other_file, f"is also at {{other}}; {both_ways}")
     if not columns:
-        return order, []
+        return order, None, []
 
-    readings, notes = _readings(log, columns, schema.day_first), []
+    readings, notes = read_keys(log, columns, schema.day_first, "order"), []
     key, *other_keys = readings.keys
     falls = follows & _falls(key[order])
     if falls.any():
@@ -73,11 +76,11 @@ def sort_rows(
         refuse(follows & (np.diff(ordered) > 12 * 3600), cause)
     ties = follows & (ordered[1:] == ordered[:-1])
     if may_be_step_number(columns[0]):
-        refuse(ties, f"repeats the step at {{other}}; {SHARED_ID}, {_OTHER_COLUMN}")
+        refuse(ties, f"repeats the step at {{other}}; {SHARED_ID}, {_OTHER_COLUMN['order']}")
     if ties.any():
         tied = counted(ties.sum(), "action")
         notes.append(f"The file's order decides for {tied} at the same time as the one before.")
-    return order, notes
+    return order, readings, notes
 
 
 def _may_sort(column: str, readings: OrderKeys) -> bool:
@@ -108,8 +111,8 @@ def _falls(key: np.ndarray) -> np.ndarray:
     return key[1:] < key[:-1]
 
 
-def _readings(log: RawLog, columns: Sequence[str], day_first: bool | None) -> OrderKeys:
-    missing = f"no value in {listed(columns)}; fill it in, {_OTHER_COLUMN}."
+def read_keys(log: RawLog, columns: Sequence[str], day_first: bool | None, role: str) -> OrderKeys:
+    missing = f"no value in {listed(columns)}; fill it in, {_OTHER_COLUMN[role]}."
     cells = log.cells[columns[0]]
     if len(columns) == 1 and _is_ordered_type(cells.type):
         log.refuse(cells.is_null(nan_is_null=True).to_numpy(), lambda _: missing)
@@ -117,19 +120,24 @@ def _readings(log: RawLog, columns: Sequence[str], day_first: bool | None) -> Or
     parts = [pc.utf8_trim_whitespace(log.text(name)) for name in columns]
     for part in parts:
         log.refuse(pc.equal(part, "").to_numpy(), lambda _: missing)
-    if len(parts) > 1:
-        return _joint_readings(log, parts, columns, day_first)
-    return _parsed(log, parts[0], columns, day_first)
 
+    def parsed(text: pa.ChunkedArray) -> OrderKeys:
+        try:
+            return read_order(text, day_first)
+        except Unreadable as error:
+            raise InputError(
+                f"{log.where(error.row)}: {quoted(text[error.row].as_py())} in {listed(columns)} "
+                f"{error}; correct it, {_OTHER_COLUMN[role]}."
+            ) from error
 
-def _joint_readings(
-    log: RawLog, parts: list[pa.ChunkedArray], columns: Sequence[str], day_first: bool | None
-) -> OrderKeys:
-    """A date and a time of day, or counters such as block and step, the first counting most."""
+    if len(parts) == 1:
+        return parsed(parts[0])
     if len(parts) == 2 and ":" in parts[1][0].as_py():
         dates = pc.replace_substring_regex(parts[0], r"[ T]00:00:00(\.0+)?$", "")
-        return _parsed(log, pc.binary_join_element_wise(dates, parts[1], " "), columns, day_first)
-    readings = [_parsed(log, part, columns, day_first) for part in parts]
+        return parsed(pc.binary_join_element_wise(dates, parts[1], " "))
+    if role == "time":
+        raise InputError(f"{log.source}: {listed(columns)} are not a date and a time of day.")
+    readings = list(map(parsed, parts))  # counters such as block and step; the first counts most
     doubt = next((reading.doubt for reading in readings if len(reading.keys) > 1), "")
     return OrderKeys([_ranks([r.keys[which] for r in readings]) for which in (0, -1)], doubt)
 
@@ -140,18 +148,6 @@ def _ranks(keys: list[np.ndarray]) -> np.ndarray:
         within = np.unique(key, return_inverse=True)[1]
         ranks = np.unique(ranks * len(key) + within, return_inverse=True)[1]
     return ranks
-
-
-def _parsed(
-    log: RawLog, text: pa.ChunkedArray, columns: Sequence[str], day_first: bool | None
-) -> OrderKeys:
-    try:
-        return read_order(text, day_first)
-    except Unreadable as error:
-        raise InputError(
-            f"{log.where(error.row)}: {quoted(text[error.row].as_py())} in {listed(columns)} "
-            f"{error}; correct it, {_OTHER_COLUMN}."
-        ) from error
 
 
 def _is_ordered_type(kind: pa.DataType) -> bool:

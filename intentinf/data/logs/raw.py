@@ -69,6 +69,16 @@ class RawLog:
                 "where single values are needed; choose another column."
             ) from error
 
+    def filled(self, names: Sequence[str]) -> np.ndarray:
+        """Which rows have a value in each of these columns."""
+        trimmed = (pc.utf8_trim_whitespace(self.text(name)) for name in names)
+        return np.all([pc.not_equal(cells, "").to_numpy() for cells in trimmed], axis=0)
+
+    def is_flat(self, name: str) -> bool:
+        """Whether the column holds single values, and not lists, images or the like."""
+        kind = self.cells.schema.field(name).type
+        return not (pa.types.is_nested(kind) or pa.types.is_binary(kind))
+
     def labels(self, name: str) -> pd.Categorical:
         return renamed(categorical(self.text(name)), clean)
 

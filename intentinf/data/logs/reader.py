@@ -1,6 +1,7 @@
 """A log to sequences, before any split is made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -21,12 +22,14 @@ from intentinf.data.logs.categories import (
     values,
     where,
 )
-from intentinf.data.logs.columns import Header, Wanted, spelling
+from intentinf.data.logs.columns import Header, Layout, Wanted, find_probabilities, spelling
 from intentinf.data.logs.constants import if_constant, own_columns, per_sequence
+from intentinf.data.logs.features import kind_of, read_features
+from intentinf.data.logs.gaps import read_gaps
 from intentinf.data.logs.ordering import sort_rows
 from intentinf.data.logs.raw import RawLog
 from intentinf.data.schema import Roles, Schema
-from intentinf.data.sequences import Sequences
+from intentinf.data.sequences import FEATURE, GAP, Sequences
 from intentinf.data.splits import split_name
 from intentinf.errors import InputError
 
@@ -43,19 +46,26 @@ def header_of(log: RawLog, wanted: Wanted) -> Header:
     return Header(log.source, log.names, wanted, places, log.declared)
 
 
-def build_sequences(log: RawLog, header: Header) -> Sequences:
-    """By the roles that the header has found, and its order column.
+def find_actions(header: Header) -> Layout | None:
+    """Requires an action column, unless there are probabilities; then it gives their layout."""
+    if (layout := find_probabilities(header)) is None:
+        header.require("action")
+    return layout
+
+
+def build_sequences(log: RawLog, header: Header, layout: Layout | None) -> Sequences:
+    """By the roles that the header has found, and its columns of order and time.
 
     Splits are as the log has them, or ''. Nothing depends on the order of the sequences.
     """
     config, saved, roles = header.wanted.config, header.wanted.saved, header.roles
+    action, lists, separator = roles.get("action", ()), None, None
     log, keep = _kept_rows(log, header)
     if not len(log):
         raise InputError(f"{log.source} has no events.")
     limits.check_events(len(log), log.source)
     log = _with_places(log, roles)
     ids = _named_ids(log, roles.get("sequence", ()))
-    action, lists, separator = roles["action"], None, None
     if len(action) == 1:
         lists, separator = action_lists(
             log,
@@ -80,22 +90,38 @@ def build_sequences(log: RawLog, header: Header) -> Sequences:
         day_first=config.day_first,
     )
     table = _sequence_table(log, ids, roles)
-    order, order_notes = sort_rows(log, ids, schema, join_files=config.join_files)
-    events, owners = log, ids.codes
+    order, keys, order_notes = sort_rows(log, ids, schema, join_files=config.join_files)
+    events, rows = log, order  # for each step, its row of the log
     if lists is not None:
-        events, rows = unpack(log.take(order), action[0], lists.take(order))
-        owners, order = ids.codes[order][rows], np.arange(len(rows))
-    lengths = np.bincount(owners)
+        events, places = unpack(log.take(order), action[0], lists.take(order))
+        rows, order = order[places], np.arange(len(places))
+    lengths = np.bincount(ids.codes[rows])
     _check_length(lengths, log, ids)
-    actions, notes = read_actions(events, action, case_sensitive=config.case_sensitive)
+    candidates, notes = None, list[str]()
+    if layout:
+        from intentinf.data.logs.probabilities import read_probabilities  # and with it SciPy
+
+        actions, candidates = read_probabilities(log, layout, case_sensitive=config.case_sensitive)
+        schema = replace(schema, probability_prefix=layout.prefix, probability_column=layout.column)
+    else:
+        actions, notes = read_actions(events, action, case_sensitive=config.case_sensitive)
+        actions = sorted_by(actions, caseless)
+    steps = {"action": actions[order]}
+    if lists is None and (gaps := read_gaps(log, header, order, lengths, keys)) is not None:
+        steps[GAP] = gaps
+    features = read_features(log, header)
+    steps |= {FEATURE + name: feature[rows] for name, feature in features.items()}
+    used = {*_columns(roles), *map(header.column, features), *(layout.columns if layout else ())}
     return Sequences(
         name=config.name,
-        steps=pd.DataFrame({"action": sorted_by(actions, caseless)[order]}),
+        steps=pd.DataFrame(steps),
         lengths=lengths,
         table=table,
         intentions=_intentions(table, log, roles),
         case_sensitive=config.case_sensitive,
-        schema=schema,
+        schema=replace(schema, features={name: kind_of(each) for name, each in features.items()}),
+        unused=tuple(name for name in log.names if name not in used and log.is_flat(name)),
+        candidates=candidates and candidates.at(order),
         notes=(*log.notes, *header.notes, *order_notes, *notes, *_lifecycle_notes(log)),
     )
 
@@ -151,7 +177,14 @@ def _find_order(log: RawLog, ids: pd.Categorical, header: Header) -> tuple[str, 
         if len(ids.categories) == len(log):
             break
         found = header.find("order", unless=constant)
-    return found or first
+    found = found or first
+    times = header.wanted.saved.columns.get("time")
+    if times and _same(times, found) and not log.filled(found).all():
+        # A model's times may be missing, and then cannot order the rows.
+        header.notes.append(f"Some rows have no {listed(found)}, so the file's order is kept.")
+        del header.roles["order"]
+        return ()
+    return found
 
 
 def _columns(roles: Roles, *but: str) -> set[str]:

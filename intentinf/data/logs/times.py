@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
@@ -50,12 +50,23 @@ class OrderKeys:
     time_of_day: bool = False  # the first key is seconds since midnight
     dated: bool = False  # every value is a full date and time
     plain_numbers: bool = False  # so no clock face that may wrap round, and no bare date
+    as_written: bool = False  # the first key reads a point as any program would
 
     @classmethod
     def of(cls, *keys: np.ndarray, doubt: str = "") -> Self:
         """From numbers, or from NumPy's dates."""
         is_date = keys[0].dtype.kind == "M"
         return cls(list(keys), doubt, dated=_is_dated(keys[0]), plain_numbers=not is_date)
+
+    def agree(self, readings: list[np.ndarray]) -> bool:
+        """Whether what was made of each key is the same, so that the first can be trusted."""
+        first, *others = readings
+        # A point before the last three digits of every number is hardly a thousands mark.
+        factors = (1, 1000) if self.as_written else (1,)
+        return all(
+            any(np.allclose(other, factor * first, equal_nan=True) for factor in factors)
+            for other in others
+        )
 
 
 def read_order(text: pa.ChunkedArray, day_first: bool | None) -> OrderKeys:
@@ -64,7 +75,7 @@ def read_order(text: pa.ChunkedArray, day_first: bool | None) -> OrderKeys:
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (exact := _cast(text, kind)) is not None:
             return OrderKeys.of(exact)
-    return _numbers(text) or _counters(text) or _dates(text, day_first)
+    return read_numbers(text) or _counters(text) or _dates(text, day_first)
 
 
 def _is_dated(key: np.ndarray) -> bool:
@@ -90,7 +101,7 @@ def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
     return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in parts)
 
 
-def _numbers(text: pa.ChunkedArray) -> OrderKeys | None:
+def read_numbers(text: pa.ChunkedArray) -> OrderKeys | None:
     text = pc.replace_substring(text, "−", "-")
     as_written = _cast(text, pa.float64())
     if as_written is not None and not np.isfinite(as_written).all():
@@ -102,7 +113,9 @@ def _numbers(text: pa.ChunkedArray) -> OrderKeys | None:
             keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
     doubt = "could have a decimal mark or a thousands mark; write it without thousands marks"
     found = [key for key in keys if key is not None]
-    return OrderKeys.of(*found, doubt=doubt) if found else None
+    if not found:
+        return None
+    return replace(OrderKeys.of(*found, doubt=doubt), as_written=as_written is not None)
 
 
 def _counters(text: pa.ChunkedArray) -> OrderKeys | None:

@@ -1,8 +1,11 @@
 """CaptainCook4D (Peddi et al. 2023): recipes as intentions, the verbs of their steps as actions."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from intentinf.data.config import CaptainCookConfig
 from intentinf.data.formats.folders import existing_path
@@ -11,7 +14,7 @@ from intentinf.data.labels import caseless, clean, counted
 from intentinf.data.logs.categories import (
     natural,
 )
-from intentinf.data.sequences import TEST, TRAIN, VALIDATION, Sequences
+from intentinf.data.sequences import GAP, TEST, TRAIN, VALIDATION, Sequences, gaps_between
 from intentinf.data.splits import check_trainable
 from intentinf.environment import cache_dir
 from intentinf.errors import InputError, IntentinfError
@@ -36,12 +39,14 @@ def load(config: CaptainCookConfig, *, for_training: bool = True) -> Sequences:
     with reading(splits_file, "CaptainCook4D's split", *_SHAPE_ERRORS):
         listing = json.loads(read_bytes(splits_file))
         splits = {name: split for split in (TRAIN, VALIDATION, TEST) for name in listing[split]}
-    actions, rows, n_skipped = [], [], 0
+    actions, gaps, rows, n_skipped = [], [], [], 0
     with reading(steps_file, "CaptainCook4D's annotations", *_SHAPE_ERRORS):
         recordings = json.loads(read_bytes(steps_file))
         for name in sorted(recordings, key=natural):
             recording = recordings[name]
-            actions.append(_verbs(recording["steps"]))
+            verbs, starts = _performed(recording["steps"])
+            actions.append(verbs)
+            gaps.append(gaps_between(np.append(np.nan, starts[:-1]), starts))
             if name not in splits or not actions[-1]:
                 raise InputError(f"{steps_file}: recording {name} has no split, or no steps.")
             n_skipped += len(recording["steps"]) - len(actions[-1])
@@ -55,6 +60,8 @@ def load(config: CaptainCookConfig, *, for_training: bool = True) -> Sequences:
             )
     recipes = tuple(sorted({row["intention"] for row in rows}, key=caseless))
     sequences = Sequences.from_lists(config.name, actions, rows, recipes)
+    steps = sequences.steps.assign(**{GAP: np.concatenate(gaps, dtype=np.float32)})
+    sequences = replace(sequences, steps=steps)
     if for_training:
         check_trainable(sequences, steps_file)
     return sequences.noting(
@@ -62,11 +69,12 @@ def load(config: CaptainCookConfig, *, for_training: bool = True) -> Sequences:
     )
 
 
-def _verbs(steps: list[dict[str, Any]]) -> list[str]:
-    """A description reads `Pour-Pour 1 egg`. A step that was skipped has a negative start."""
+def _performed(steps: list[dict[str, Any]]) -> tuple[list[str], np.ndarray]:
+    """Verbs and starts. A description reads `Pour-Pour 1 egg`; a skipped step starts below 0."""
     performed = [step for step in steps if step["start_time"] >= 0]
     performed.sort(key=lambda step: step["start_time"])
-    return [caseless(step["description"].partition("-")[0]) for step in performed]
+    verbs = [caseless(step["description"].partition("-")[0]) for step in performed]
+    return verbs, np.array([step["start_time"] for step in performed], dtype=float)
 
 
 def _find(name: str, config: CaptainCookConfig) -> Path:

@@ -8,7 +8,7 @@ from intentinf.data.labels import caseless, counted, listed, quoted
 from intentinf.data.logs.categories import values
 from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.raw import RawLog
-from intentinf.data.logs.reader import build_sequences, header_of
+from intentinf.data.logs.reader import build_sequences, find_actions, header_of
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import SEQUENCE_COLUMNS, TEST, TRAIN, UNLABELLED, Sequences
 from intentinf.data.splits import check_trainable, hold_out, split_name
@@ -25,12 +25,12 @@ def sequences_from_log(
 ) -> Sequences:
     header = header_of(log, Wanted(saved.completing(config), saved))
     header.find("sequence")
-    header.require("action")
+    layout = find_actions(header)
     (header.require if for_training else header.find)("intention")
     header.find("user")
     if not header.find("split") and config.split_column is None and _files_are_splits(log):
         header.roles["split"] = ("file",)
-    sequences = build_sequences(log, header)
+    sequences = build_sequences(log, header, layout)
     if for_training and len(sequences) == 1:
         header.require("sequence")
     if config.intentions is not None:

@@ -9,7 +9,7 @@ from intentinf.data.formats.folders import read_log
 from intentinf.data.labels import caseless, counted, quoted
 from intentinf.data.logs.categories import where
 from intentinf.data.logs.columns import Wanted
-from intentinf.data.logs.reader import build_sequences, header_of
+from intentinf.data.logs.reader import build_sequences, find_actions, header_of
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import TEST, TRAIN, UNLABELLED, Sequences
 from intentinf.data.splits import check_trainable
@@ -26,14 +26,14 @@ def load(config: KeyboardMouseConfig, *, for_training: bool, saved: Schema) -> S
         header.roles["sequence"] = (*user, *rule, *header.roles.pop("repetition"))
     else:
         header.require("sequence")
-    header.require("action")
+    layout = find_actions(header)
     if config.leave_out:
         word = caseless(config.leave_out)
         custom = where(log.labels(rule[0]), lambda name: word in caseless(name))
         if custom.any():
             note = f"Left out {counted(custom.sum(), 'row')} whose rule has {quoted(word)} in it."
             log = log.take(~custom).noting(note)
-    sequences = build_sequences(log, header)
+    sequences = build_sequences(log, header, layout)
     numbers = [_number(name, log.source) for name in sequences.table["user"]]
     tested = np.isin(numbers, config.test_users)
     splits = np.where(sequences.labels < 0, UNLABELLED, np.where(tested, TEST, TRAIN))

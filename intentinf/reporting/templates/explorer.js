@@ -26,6 +26,9 @@ function times(weight) {
   return factor >= 1000 ? "×1000+" : `×${factor.toFixed(factor < 9.95 ? 1 : 0)}`;
 }
 
+// The parts of a step's pull that came from its timing and features.
+const cuesAt = (sequence, k) => (sequence.cues?.[k] ?? []).map(([phrase, weight]) => ({ phrase: actions[phrase], weight }));
+
 function stroke(line) {
   const [colour, dashes, width] = STROKES[line];
   return { fill: "none", stroke: colour, "stroke-dasharray": dashes, "stroke-width": width, "stroke-linejoin": "round" };
@@ -59,7 +62,10 @@ function reasons(sequence) {
   const inTraining = (key, k) =>
     [1, 0].map((line) => [`${sequence.training[line][key][k]} of ${sequence.training[line].size} for `, name(line), line ? " and " : ""]);
   const pull = (k, line) => [
-    `action ${sequence.steps[k]}, `, strong(actionAt(sequence, k)), ` (odds ${times(sequence.weights[k])} for `, name(line), ")",
+    `action ${sequence.steps[k]}, `, strong(actionAt(sequence, k)), ` (odds ${times(sequence.weights[k])} for `, name(line),
+    cuesAt(sequence, k).filter(({ weight }) => weight < 0 === Boolean(line)).slice(0, 1)
+      .map(({ phrase, weight }) => [`, with ${times(weight)} from `, strong(phrase)]),
+    ")",
   ];
   const found = [];
   const misleading = misleadingStep(sequence);
@@ -128,7 +134,8 @@ function stepTable(sequence) {
       html("tr", {}, group("", 2), group("probability after it", 2), group("", 1), training.length > 0 && group("in training", 2)),
       html("tr", {}, html("th", {}, "step"), html("th", text, "action"), pair(), html("th", {}, "pull on the odds"), training.length > 0 && pair())),
     html("tbody", {}, sequence.steps.map((step, k) => html("tr", k === misleading ? { class: "decisive" } : {},
-      html("td", {}, step), html("td", text, actionAt(sequence, k)),
+      html("td", {}, step), html("td", text, actionAt(sequence, k), cuesAt(sequence, k).map(({ phrase, weight }) =>
+        html("div", { class: "quiet" }, html("bdi", {}, phrase), " ", html("span", { style: `color: ${STROKES[weight > 0 ? 0 : 1][0]}` }, times(weight))))),
       [0, 1].map((line) => html("td", {}, percent(sequence.permille[line][k]))),
       html("td", {}, times(sequence.weights[k]), pullBar(sequence.weights[k], largest)),
       training.map((line) => html("td", {}, `${line.containing[k]} of ${line.size}`)),
@@ -146,6 +153,7 @@ function open(sequence, button) {
     html("p", { class: "why" }, outcome(sequence), reasons(sequence)),
     key(sequence), chart(sequence), stepTable(sequence),
     html("p", { class: "quiet" }, "An action's pull multiplies the odds of the intention in its colour against the other.",
+      Boolean(sequence.cues) && " It includes the parts that are listed below the action.",
       Boolean(sequence.training) && " The last two columns count the training sequences that have the action anywhere."),
   );
 }

@@ -1,0 +1,103 @@
+"""What a live caller gives for one step, checked and encoded as a log's row would be."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
+from intentinf.data.formats.frames import cell_text
+from intentinf.data.labels import caseless, listed
+from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary
+from intentinf.errors import InputError
+from intentinf.networks.batches import Options
+from intentinf.recognition.cues import Cues
+from intentinf.recognition.sources import Observation
+
+Action: TypeAlias = str | int | Mapping[str, float]
+Time: TypeAlias = float | str | date | np.datetime64 | None
+
+
+def seconds(time: Time) -> float:
+    """NaN for none."""
+    try:
+        if time is None or time is pd.NaT:
+            return np.nan
+        if isinstance(time, Real) and not isinstance(time, bool) and not np.isinf(float(time)):
+            return float(time)
+        if isinstance(time, str | date | np.datetime64):
+            return pd.to_datetime(time, format="ISO8601").timestamp()
+    except (OverflowError, ValueError):
+        pass
+    raise InputError(f"time is {time!r}; give seconds, a datetime or ISO 8601 text.")
+
+
+class Observer:
+    def __init__(self, vocabulary: Vocabulary, cues: Cues, features: Collection[str]) -> None:
+        """`features` are all that the model was given, be they of use or not."""
+        self.vocabulary, self.cues = vocabulary, cues
+        own = [column.removeprefix(FEATURE) for column in cues.columns if column != GAP]
+        self._features = dict.fromkeys([*features, *own])
+        self._wide = {cue.name: cue.columns for cue in cues.each if len(cue.columns) > 1}
+        self._no_levels = torch.zeros_like(cues.cue_of_scale)[None]
+
+    def observe(
+        self, action: Action, gap: float, features: Mapping[str, Any] | None
+    ) -> Observation:
+        token, candidates = self._action(action)
+        if not isinstance(features, Mapping | pd.Series | None):
+            raise InputError(f"features must give values by name, not be {features!r}.")
+        cells = dict(self._cells({} if features is None else features))
+        if gap >= 0:
+            cells[GAP] = gap
+        levels = (
+            self.cues.levels(self.cues.row(cells)) if cells and self.cues.each else self._no_levels
+        )
+        return Observation(torch.tensor([token]), levels, Options.at(candidates, np.arange(1)))
+
+    def _action(self, action: Action) -> tuple[int, Candidates | None]:
+        if not isinstance(action, Mapping | pd.Series):
+            return self._token(action), None
+        given = sorted(action.items(), key=lambda pair: caseless(str(pair[0])))
+        numbers = [chance if isinstance(chance, Real) else np.nan for _, chance in given]
+        chances = sparse.csr_array(np.array([[*numbers, 0]], dtype=np.float32))
+        if not are_distributions(chances)[0]:
+            raise InputError(f"The probabilities of an uncertain action {NO_DISTRIBUTION}.")
+        tokens = np.array([*(self._token(name) for name, _ in given), UNSEEN])
+        candidates = self.vocabulary.weigh(Candidates.of(chances), tokens)
+        return candidates.actions[0, 0].item(), None if candidates.are_certain else candidates
+
+    def _token(self, action: object) -> int:
+        is_label = isinstance(action, str | int | np.integer) and not isinstance(action, bool)
+        if not (is_label and str(action).strip()):
+            raise InputError(f"An action must be text that is not empty, not {action!r}.")
+        return self.vocabulary.token(str(action))
+
+    def _cells(self, features: Mapping[str, Any]) -> Iterator[tuple[str, float | str]]:
+        for name, value in features.items():
+            if name in self._features:
+                yield FEATURE + name, self._cell(FEATURE + name, value)
+            elif name not in self._wide:
+                known = listed(self._features) or "none; name them in feature_columns to train"
+                raise InputError(f"The model has no feature {name!r}. It has {known}.")
+            elif value is not None:
+                columns, values = self._wide[name], np.array(value, dtype=object)
+                if values.shape != (len(columns),):
+                    raise InputError(f"The feature {name!r} takes {len(columns)} numbers.")
+                yield from zip(columns, map(self._cell, columns, values), strict=True)
+
+    def _cell(self, column: str, value: Any) -> float | str:
+        if column not in self.cues.columns:
+            return np.nan
+        if self.cues.columns[column]:
+            return caseless(cell_text(value))
+        try:
+            return np.nan if pd.isna(value) or value == "" else float(value)
+        except (OverflowError, TypeError, ValueError):
+            name = column.removeprefix(FEATURE)
+            raise InputError(f"The feature {name!r} must be a number, not {value!r}.") from None

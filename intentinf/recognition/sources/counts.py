@@ -1,0 +1,71 @@
+"""Unigram and bigram counts as a source."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from intentinf.data.sequences import Sequences
+from intentinf.networks.ngram import NGram
+from intentinf.recognition.sources.interface import Observation, Source
+
+_CELLS_PER_BATCH = 100_000  # steps × intentions
+_SMOOTHING = 2.0  # pseudo-counts: bigrams lean on unigrams, and those on all intentions together
+
+
+class Counts(Source):
+    """How much each intention did each action, and did it after each other action.
+
+    Early and first-time actions count most, because the answer is open while they happen, and a
+    loop should not speak louder than a choice.
+    """
+
+    names = ("unigram", "bigram")
+    anyone: Tensor
+
+    def __init__(self, n_actions: int, n_intentions: int) -> None:
+        super().__init__()
+        self.model = NGram(n_actions, order=2, smoothing=_SMOOTHING)
+        self._groups = torch.arange(n_intentions)[:, None] * self.model.group_size
+        self.register_buffer("anyone", torch.zeros(n_actions))
+
+    def fit(self, sequences: Sequences) -> None:
+        tokens = sequences.actions
+        weights = 1 / ((1 + tokens.positions) * (1 + tokens.repeats()))
+        previous = tokens.lagged(1, fill=self.model.n_actions)
+        steps, actions, chances = sequences.alternatives.listed()
+        labels = sequences.labels[tokens.owners[steps]]
+        self.tally(*map(torch.tensor, (previous[steps], actions, labels, weights[steps] * chances)))
+
+    def tally(self, previous: Tensor, actions: Tensor, intentions: Tensor, weights: Tensor) -> None:
+        contexts = self.model.contexts(previous[:, None]) + self._groups[intentions]
+        self.model.tally(contexts + actions[:, None], weights[:, None])
+        done = torch.bincount(actions, weights, self.model.n_actions) + 0.5
+        self.anyone = done / done.sum()
+
+    def start(self) -> Tensor:
+        """The state is the token before."""
+        return torch.tensor([self.model.n_actions])
+
+    def step(self, state: Tensor, observation: Observation) -> tuple[Tensor, Tensor]:
+        contexts = self.model.contexts(state[:, None, None]) + self._groups
+
+        def log_p(actions: Tensor) -> Tensor:
+            actions = actions[:, None]
+            by_order = self.model.probabilities(contexts[:, :, None], actions, self.anyone[actions])
+            return torch.stack(by_order, dim=1).log()
+
+        return observation.log_likelihood(log_p), observation.action
+
+    def read(self, sequences: Sequences) -> np.ndarray:
+        tokens, candidates = sequences.actions, sequences.alternatives.actions
+        previous = tokens.lagged(1, fill=self.model.n_actions)
+        # Steps of the same two certain actions have the same evidence.
+        pairs = previous * self.model.base + tokens.values
+        kinds = np.arange(len(pairs)) if sequences.candidates else pairs
+        _, distinct, places = np.unique(kinds, return_index=True, return_inverse=True)
+        n_batches = 1 + len(distinct) * len(self._groups) * candidates.shape[1] // _CELLS_PER_BATCH
+        found = [
+            self.step(torch.as_tensor(previous[steps]), Observation.at(sequences, steps))[0]
+            for steps in np.array_split(distinct, min(n_batches, len(distinct)))
+        ]
+        return torch.cat(found).numpy()[places]

@@ -1,0 +1,94 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.tree import ExtraTreeRegressor
+
+from intentinf.data.ragged import Ragged
+from intentinf.recognition.config import SOURCES
+from intentinf.recognition.sources import Observation, Source
+from intentinf.recognition.sources.histograms import Histograms
+from intentinf.recognition.sources.summary import Summary
+from intentinf.recognition.sources.trees import Trees, _paths
+from tests.chains import encoded
+
+M, N = 5, 3
+TREES = {key: value for key, value in SOURCES["trees"].items() if key != "_target_"}
+
+
+def made_up(seed):
+    random = np.random.default_rng(seed)
+    lengths = random.integers(1, 12, size=45)
+    tokens, size = Ragged.from_lengths(random.integers(M, size=sum(lengths)), lengths), sum(lengths)
+    columns = {
+        "gap": np.where(random.random(size) < 0.3, np.nan, random.exponential(size=size)),
+        "feature:tool": pd.Categorical(random.choice(["fork", "knife", None], size)),
+        "feature:age": random.integers(20, 60, len(lengths))[tokens.owners] * 1.0,
+    }
+    return encoded(tokens, M, np.arange(len(lengths)) % N, **columns)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_streams_agree_with_reading(seed):
+    sequences, cues = made_up(seed)
+    for source in (Histograms(M, N, cues), Trees(M, N, cues, **TREES)):
+        source.fit(sequences)
+        found = source.read(sequences)
+        assert found.std(axis=(0, 2)).min() > 0.01
+        np.testing.assert_allclose(Source.read(source, sequences), found, atol=1e-5)
+
+
+def test_a_summary_holds_counts_and_means_in_chunks_of_any_size():
+    sequences, cues = made_up(0)
+    summary = Summary(M, cues).fit(sequences)
+    rows = torch.cat(list(summary.of_steps(sequences))).numpy()
+    np.testing.assert_array_equal(torch.cat(list(summary.of_steps(sequences, [3] * 999))), rows)
+
+    owners, actions = sequences.actions.owners, sequences.steps["action"]
+    counts = pd.get_dummies(actions).groupby(owners).cumsum()
+    ranks = pd.Series(cues.values(torch.tensor(sequences.levels).long())[:, 0]).replace(0, np.nan)
+    expected = [
+        *(np.log1p(column) for _, column in counts.items()),
+        ranks.groupby(owners).ffill(),
+        ranks.groupby(owners).expanding().mean(),
+        ranks.where(actions == "2").groupby(owners).expanding().mean(),
+    ]
+    for column in expected:
+        assert np.abs(rows - column.fillna(0).to_numpy()[:, None]).max(axis=0).min() < 1e-3
+
+
+def test_histograms_are_distributions_over_the_levels():
+    sequences, cues = made_up(1)
+    source = Histograms(M, N, cues)
+    source.fit(sequences)
+    for scale, action in product((1, 2), range(M)):
+        levels = torch.zeros(int((cues.scales.ranks[scale] > 0).sum()), 3, dtype=torch.int64)
+        levels[:, scale] = 1 + torch.arange(len(levels))
+        actions = torch.full((len(levels),), action)
+        found = source.step((actions, 0 * levels), Observation(actions, levels))[0]
+        np.testing.assert_allclose(found[:, scale].exp().sum(0), 1, rtol=1e-5)
+        assert not found[:, 0].any()
+
+
+def test_a_feature_of_the_whole_sequence_counts_once():
+    sequences, cues = made_up(2)
+    source = Histograms(M, N, cues)
+    source.fit(sequences)
+    speaks = source.read(sequences)[:, cues.names.index("age")].any(axis=1)
+    np.testing.assert_array_equal(speaks, sequences.actions.positions == 0)
+
+
+@pytest.mark.parametrize("n_rows", [1, 5, 200])
+def test_a_tree_as_arrays_finds_scikit_learns_leaves(n_rows):
+    random = np.random.default_rng(n_rows)
+    rows = random.normal(size=(200, 6)).astype(np.float32)
+    tree = ExtraTreeRegressor(max_leaf_nodes=8, random_state=0).fit(rows[:n_rows], rows[:n_rows])
+    leaves, *questions = _paths(tree.tree_, 8)
+    source = Trees(M, 1, encoded([[0]], M)[1], **TREES)
+    source.columns, source.thresholds, source.paths, source.values = (
+        torch.tensor(part)[None, None]
+        for part in (*questions, leaves.clip(min=0).astype(np.float32)[:, None])
+    )
+    np.testing.assert_array_equal(source._log_odds(torch.tensor(rows))[:, 0, 0], tree.apply(rows))
