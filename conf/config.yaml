@@ -4,7 +4,7 @@ defaults:
   - schema
   - dataset: wah_sim
   - model: lstm
-  - sources: [counts, histograms, trees]
+  - sources: [counts, habits, histograms, trees]
   - trainer/default
   - trainer: null
   - sampler: stan

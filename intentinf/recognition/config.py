@@ -7,7 +7,10 @@ from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 
 # The built-in ones, each with its `_target_` and options.
-SOURCES = {name: defaults_of(f"sources/{name}")[name] for name in ("counts", "histograms", "trees")}
+SOURCES = {
+    name: defaults_of(f"sources/{name}")[name]
+    for name in ("counts", "habits", "histograms", "trees")
+}
 SOURCE_TARGETS = {name: source["_target_"] for name, source in SOURCES.items()}
 INGREDIENTS = ("repetition", "action", "length", "tail", "conflict")
 

@@ -194,3 +194,16 @@ def test_a_wide_embedding_trains():
     belief = model.track().update(log["action"][0], features={"emb_*": log.iloc[0, 4:].to_numpy()})
     found = list(belief.probability.values())
     np.testing.assert_allclose(found, answers(model, log)[0].values[0], atol=1e-5)
+
+
+def test_cues_that_tell_only_together_are_learnt():
+    def crossed(log):
+        random, is_tea = np.random.default_rng(len(log)), log["intention"] == "tea"
+        on_phone = (random.random(len(log)) < 0.5)[pd.factorize(log["sequence_id"])[0]]
+        dwell = random.normal(2.0 * (is_tea != on_phone))
+        return log[BARE].assign(dwell=dwell, on_phone=on_phone)
+
+    features = ["dwell", "on_phone"]
+    model = intentinf.fit(crossed(rich_log(360)), feature_columns=features, model="ngram")
+    log = crossed(rich_log(300, seed=1))
+    assert scored(model, log) < 0.85 * scored(model, log[BARE])

@@ -9,6 +9,7 @@ from sklearn.tree import ExtraTreeRegressor
 from intentinf.data.ragged import Ragged
 from intentinf.recognition.config import SOURCES
 from intentinf.recognition.sources import Observation, Source
+from intentinf.recognition.sources.habits import Habits
 from intentinf.recognition.sources.histograms import Histograms
 from intentinf.recognition.sources.summary import Summary
 from intentinf.recognition.sources.trees import Trees, _paths
@@ -33,11 +34,28 @@ def made_up(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_streams_agree_with_reading(seed):
     sequences, cues = made_up(seed)
-    for source in (Histograms(M, N, cues), Trees(M, N, cues, **TREES)):
+    for source in (Habits(M, N), Histograms(M, N, cues), Trees(M, N, cues, **TREES)):
         source.fit(sequences)
         found = source.read(sequences)
         assert found.std(axis=(0, 2)).min() > 0.01
         np.testing.assert_allclose(Source.read(source, sequences), found, atol=1e-5)
+
+
+@pytest.mark.parametrize("most", [200, 2])
+def test_habits_are_distributions_over_the_next_action(most, monkeypatch):
+    monkeypatch.setattr("intentinf.recognition.sources.habits._MOST_ACTIONS", most)
+    source, prefix = Habits(M, N), [0, 3, 3, 3, 3, 3, 3, 3, 1]
+    source.fit(made_up(0)[0])
+    endings = encoded([[*prefix, action] for action in range(M)], M)[0]
+    last = source.read(endings)[endings.actions.offsets[1:] - 1]
+    np.testing.assert_allclose(np.exp(last).sum(axis=0), 1, rtol=1e-5)
+
+
+def test_a_step_that_is_done_once_is_not_expected_again():
+    random, source = np.random.default_rng(0), Habits(M, 1)
+    source.fit(encoded([random.permutation(M) for _ in range(200)], M)[0])
+    urge = source.read(encoded([range(M)], M)[0])[:, 1, 0]
+    np.testing.assert_allclose(np.exp(urge), 1 / np.arange(M, 0, -1), rtol=0.1)
 
 
 def test_a_summary_holds_counts_and_means_in_chunks_of_any_size():

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from intentinf.data.sequences import Sequences
 from intentinf.recognition.cues import TIMING, Cues
@@ -45,8 +46,7 @@ class Histograms(Source):
 
         per_context = max(1, self.cues.scales.ranks[self._scales].numel() * self.n_intentions)
         n_own = min(_MOST_ACTIONS, self.n_actions, _MOST_CELLS // per_context)
-        uses = torch.bincount(observation.action, minlength=self.n_actions + 1)
-        self.contexts = uses.argsort(descending=True, stable=True).argsort().clamp(max=n_own)
+        self.contexts = by_commonness(observation.action.bincount(minlength=self.n_actions), n_own)
 
         shape = len(self._scales), n_own + 1, self.cues.scales.ranks.shape[1], self.n_intentions
         labels = torch.tensor(sequences.labels[tokens.owners, None])
@@ -61,7 +61,7 @@ class Histograms(Source):
             is_numeric = not self.cues.each[self.cues.cue_of_scale[scale]].categories
             near = (-0.5 * ((ranks[:, None] - ranks) / _BANDWIDTH) ** 2).exp()
             near = near / near.sum(0) if is_numeric else torch.eye(len(ranks))
-            self.log_p[reading, :, used] = _smoothed(near @ counts[reading][:, used]).log()
+            self.log_p[reading, :, used] = smoothed(near @ counts[reading][:, used]).log()
 
     def start(self) -> tuple[Tensor, Tensor]:
         """The token before, and the latest level of each scale."""
@@ -93,7 +93,12 @@ class Histograms(Source):
         return torch.arange(len(self._scales)), self.contexts[tokens], levels[:, self._scales]
 
 
-def _smoothed(counts: Tensor) -> Tensor:
+def by_commonness(uses: Tensor, n_own: int) -> Tensor:
+    """For each token a number: 0 for the commonest action, and `n_own` from that place on."""
+    return pad(uses, (0, 1)).argsort(descending=True, stable=True).argsort().clamp(max=n_own)
+
+
+def smoothed(counts: Tensor) -> Tensor:
     """Contexts × levels × intentions counts, as probabilities of the levels."""
 
     def leaning(seen: Tensor, on: Tensor | float, strength: float) -> Tensor:

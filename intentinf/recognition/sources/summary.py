@@ -72,6 +72,12 @@ class Summary(SizedByData):
         of_cues = torch.cat([self._cue_of_value[self._value_of_mean], self._cue_of_value])
         return np.append(np.full(self.n_counts + 2 * self.n_watched, -1), of_cues)
 
+    @property
+    def is_overall(self) -> np.ndarray:
+        """False for the columns that are a cue's mean at one action."""
+        before, after = self.n_counts + 2 * self.n_watched, len(self._cue_of_value)
+        return np.pad((self._action_of_mean == 0).numpy(), (before, after), constant_values=True)
+
     def beyond_labels(self, *, uncertain: bool) -> np.ndarray:
         """The columns that counts of the likeliest actions lack."""
         columns = np.arange(len(self.cue_of_column))

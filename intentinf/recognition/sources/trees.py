@@ -1,5 +1,6 @@
 """Boosted trees that classify the steps so far. A change in their log odds is evidence."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ _MOST_SEQUENCES, _FEWEST_SEQUENCES = 4000, 500
 _MOST_CELLS = 100_000  # sequences × intentions
 _ROWS_PER_TREE = 1500
 _COLUMNS_PER_SPLIT = (0.1, 0.3)  # of a tree on the actions, and of one on a cue
-_ACTION_COLUMNS = 48  # that a cue's trees read too
+_BORROWED = 48  # columns of the actions, and of earlier cues, that a cue's trees read too
+_WITHHELD = 0.1  # of those cues, so that the trees learn to do without them
 
 
 class _Tree(NamedTuple):
@@ -75,14 +77,7 @@ class Trees(Source):
         speaks = self._speaks(torch.tensor(latest_levels(sequences)[steps])).numpy()
         truth = np.eye(self.n_intentions)[sequences.labels[tokens.owners[steps]]]
 
-        cue_of_column = self.summary.cue_of_column
-        on_actions = np.flatnonzero(cue_of_column < 0)
-        liveliest = np.argsort(-rows[:, on_actions].std(0), kind="stable")[:_ACTION_COLUMNS]
-        columns = [on_actions] + [
-            np.append(liveliest, np.flatnonzero(cue_of_column == cue))
-            for cue in range(len(self.names) - 1)
-        ]
-        tables = [np.ascontiguousarray(rows[:, own]) for own in columns]
+        columns, tables = zip(*self._tables(rows, random), strict=True)
         by_actions = np.zeros_like(truth) + np.log(weights @ truth + 0.5)
         by_cues, forests = np.zeros_like(truth), [list[_Tree]() for _ in columns]
         for _ in range(min(self.rounds, len(sequences))):
@@ -111,6 +106,27 @@ class Trees(Source):
         log_odds *= self._speaks(torch.tensor(latest_levels(sequences)))[:, :, None]
         totals = sequences.actions.like(log_odds.double().numpy())
         return totals.values - totals.lagged(1, fill=0)
+
+    def _tables(
+        self, rows: np.ndarray, random: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each forest, the columns that it reads and their values to learn from."""
+        cue_of_column, is_overall = self.summary.cue_of_column, self.summary.is_overall
+
+        def liveliest(among: np.ndarray) -> np.ndarray:
+            columns = np.flatnonzero(among)
+            return columns[np.argsort(-rows[:, columns].std(0), kind="stable")[:_BORROWED]]
+
+        of_actions, n_cues = np.flatnonzero(cue_of_column < 0), len(self.names) - 1
+        yield of_actions, np.ascontiguousarray(rows[:, of_actions])
+        is_given = random.random((len(rows), n_cues)) > _WITHHELD
+        for cue in range(n_cues):
+            earlier = liveliest((cue_of_column >= 0) & (cue_of_column < cue) & is_overall)
+            own = np.flatnonzero(cue_of_column == cue)
+            columns = np.concatenate([earlier, own, liveliest(cue_of_column < 0)])
+            table = np.ascontiguousarray(rows[:, columns])
+            table[:, : len(earlier)] *= is_given[:, cue_of_column[earlier]]
+            yield columns, table
 
     def _speaks(self, latest: Tensor) -> Tensor:
         """Steps × forests: a cue's is silent until that cue has been given."""
