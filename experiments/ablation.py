@@ -1,77 +1,68 @@
-"""What each ingredient buys: log loss by cross-validation inside each log's training split."""
+"""What each ingredient buys: the validation score, inside each log's training split."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 import numpy as np
 from scipy.stats import gmean
 
-from experiments.real_logs import parser, print_table, read_logs
-from intentinf.bayes.config import TEN_FRACTIONS
-from intentinf.bayes.probability import surprise
-from intentinf.data.ragged import prefix_lengths
+from experiments.real_logs import on_all_cores, parser, print_table, read_logs
+from intentinf.bayes.probability import learn_prior
 from intentinf.data.sequences import Sequences
-from intentinf.evaluation.cross_validation import by_fold
 from intentinf.networks.config import NETWORKS
+from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import INGREDIENTS, CalibrationConfig
-from intentinf.recognition.model import Model
-from intentinf.training.config import Recipe, TrainerConfig
+from intentinf.recognition.cues import ACTIONS
+from intentinf.training.calibrating import Trial, fit_calibration
+from intentinf.training.config import Recipe
 from intentinf.training.examples import TrainingSet
-from intentinf.training.fitting import assemble, fit_sequences, train_all
+from intentinf.training.fitting import networks_of, train_all, try_out
 
-FOLDS = 4
-CALIBRATIONS = {
-    "default": CalibrationConfig(),
-    "`calibration.enabled=false`": CalibrationConfig(enabled=False),
-    **{
-        f"`calibration.without=[{','.join(names)}]`": CalibrationConfig(without=names)
-        for names in [["network"], ["unigram", "bigram"], *([name] for name in INGREDIENTS)]
-    },
-}
-RECIPES = {
-    "`trainer.folds=1`": Recipe(trainer=TrainerConfig(folds=1)),
-    **{
-        f"`model={name}`": Recipe(model=asdict(config()))
-        for name, config in NETWORKS.items()
-        if name != "lstm"
-    },
-}
+LEFT_OUT = ("network", "unigram,bigram", "transition,urge", "histogram", "trees", *INGREDIENTS)
 
 
-def variants(sequences: Sequences) -> Iterator[tuple[str, Model]]:
-    training = TrainingSet.of(sequences, Recipe())
-    jobs = train_all(training, Recipe())
-    for name, calibration in CALIBRATIONS.items():
-        yield name, assemble(training, replace(Recipe(), calibration=calibration), jobs)
-    for name, recipe in RECIPES.items():
-        yield name, fit_sequences(sequences, recipe)
+def trial_of(sequences: Sequences, recipe: Recipe) -> Trial:
+    training = TrainingSet.of(sequences, recipe)
+    networks = networks_of(training, train_all(training, recipe))
+    return try_out(training, recipe, networks, training.sequences.is_training)
 
 
-def log_losses(sequences: Sequences) -> dict[str, float]:
-    surprises = defaultdict(list)
-    for fold in by_fold(sequences, FOLDS, seed=0):
-        test = fold.take(~fold.is_training)
-        seen = prefix_lengths(test.actions.lengths, TEN_FRACTIONS)
-        for name, model in variants(fold):
-            probability = model.evidence(test).probability(model.calibration.prior)
-            surprises[name].append(surprise(probability.at_prefixes(seen), test.labels))
-    return {name: np.concatenate(parts).mean() for name, parts in surprises.items()}
+def calibrated(trial: Trial, **config: object) -> Calibration:
+    prior = learn_prior(trial.evidence.labels, len(trial.evidence.intentions))
+    return fit_calibration(trial, prior, CalibrationConfig(**config), seed=0)
+
+
+def scores(sequences: Sequences) -> Iterator[tuple[str, float]]:
+    trial = trial_of(sequences, Recipe())
+    default = calibrated(trial)
+    yield "default", default.validation_score
+    yield "Times and features missing", default.log_losses[ACTIONS]
+    never = default
+    if trial.without_cues:
+        bare = replace(sequences, steps=sequences.steps[["action"]])
+        never = calibrated(trial_of(bare, Recipe()))
+    yield "Never had them", never.validation_score
+    yield "`calibration.enabled=false`", calibrated(trial, enabled=False).validation_score
+    for names in LEFT_OUT:
+        yield f"without `{names}`", calibrated(trial, without=names.split(",")).validation_score
+    for name in sorted(NETWORKS.keys() - {"lstm"}):
+        other = trial_of(sequences, Recipe(model=asdict(NETWORKS[name]())))
+        yield f"`model={name}`", calibrated(other).validation_score
 
 
 def main() -> None:
-    logs = read_logs(parser(__doc__).parse_args().logs)
-    losses = [log_losses(sequences) for sequences in logs.values()]
+    logs = read_logs(parser(__doc__, "*").parse_args().logs)
+    found = on_all_cores(lambda sequences: dict(scores(sequences)), logs.values())
+    has_cues = np.array([len(sequences.steps.columns) > 1 for sequences in logs.values()])
+
+    def changes(name: str) -> list[str]:
+        ratios = np.array([each[name] / each["default"] for each in found])
+        groups = ratios[~has_cues], ratios[has_cues]
+        return [f"{gmean(group) - 1:+.1%}" if len(group) else "" for group in groups]
+
     print_table(
-        ["Setting", *logs, "Change"],
-        (
-            [
-                name,
-                *(f"{loss[name]:.3f}" for loss in losses),
-                f"{gmean([loss[name] / loss['default'] for loss in losses]) - 1:+.1%}",
-            ]
-            for name in losses[0]
-        ),
+        ["Setting", *logs, "Actions only", "With cues"],
+        ([name, *(f"{each[name]:.3f}" for each in found), *changes(name)] for name in found[0]),
     )
 
 

@@ -7,19 +7,19 @@ import numpy as np
 from scipy.stats import gmean
 
 import intentinf
-from experiments.real_logs import parser, print_table, read_logs
+from experiments.real_logs import on_all_cores, parser, print_table, read_logs
 from intentinf.bayes.probability import surprise
 from intentinf.data.sequences import Sequences
-from intentinf.evaluation.baselines import baseline_probabilities
+from intentinf.evaluation.baselines import BASELINES, baseline_probabilities
 from intentinf.evaluation.metrics import real_users
 from intentinf.evaluation.model_metrics import model_metrics
 from intentinf.evaluation.scores import calibration_error, credit, paired_interval
 
 SEEDS = (0, 1, 2)
-METHODS = ("intentinf", "logistic_regression", "random_forest")
+METHODS = ("intentinf", *BASELINES)
 
 
-class Trial:
+class Scores:
     """Every method's scores on one log: lists with an entry per seed."""
 
     def __init__(self, sequences: Sequences) -> None:
@@ -77,8 +77,10 @@ class Trial:
 
 
 def main() -> None:
-    logs = read_logs(parser(__doc__).parse_args().logs)
-    trials = {name: Trial(sequences) for name, sequences in logs.items()}
+    logs = read_logs(parser(__doc__, "*").parse_args().logs)
+    largest_first = sorted(logs, key=lambda name: -len(logs[name].steps))
+    found = on_all_cores(Scores, map(logs.get, largest_first))
+    trials = {name: found[largest_first.index(name)] for name in logs}
     losses = [gmean([trial.log_loss[name] for trial in trials.values()]) for name in METHODS]
     accuracies = [np.mean([trial.accuracy[name] for trial in trials.values()]) for name in METHODS]
     ratio = gmean([trial.ratio for trial in trials.values()])

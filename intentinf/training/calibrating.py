@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.own_evidence import as_evidence
@@ -40,7 +41,8 @@ _TAILS = 1.5  # every rival has a tail, so the centre of s is this over the numb
 _PREMIUM = 0.01
 _ENOUGH_TO_REACH = 10  # sequences; fewer show little about how sure a length can make us
 _FURTHEST = 5.0
-_MOST_FITTED = 1_500_000  # steps × sources × intentions
+_WORTHWHILE = 1.0  # nats in all; a cue that gains just this much keeps half of its weight
+_MOST_FITTED = 3_000_000  # steps × sources × intentions
 _WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
 
 
@@ -191,11 +193,11 @@ def _fit_pooling(trial: Trial, without: Collection[str]) -> Pooling:
         return torch.as_tensor(found.x)
 
     best = best_from(torch.zeros(sum(part.numel() for part in free), dtype=torch.float64))
-    # The priors would keep a useless cue's weight well above 0.
+    # The priors alone would keep a useless cue's weight well above 0.
     for cue in reversed(range(len(kinds.cue_names))):
         silenced = pooling(best).without(kinds.cue == cue)
-        if surprise(silenced) < surprise(pooling(best)):
-            centre = centre.without(kinds.cue == cue)
+        gain = surprise(silenced) - surprise(pooling(best))
+        centre.by_source[0, torch.tensor(kinds.cue == cue)] += logsigmoid(2 * (gain - _WORTHWHILE))
     if "tail" not in without:
         centre.floor.fill_(_PREMIUM * surprise(pooling(best)) / n_sequences)
     return pooling(best_from(best))

@@ -106,32 +106,16 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
     if len(intentions) < 2:
         raise InputError("Telling intentions apart takes at least two; train more of them.")
     training = training.among(intentions)
-    sequences, n_actions = training.sequences, len(training.vocabulary)
-    trained: Any = [jobs[None]] if None in jobs else [jobs[name] for name in intentions]
-    networks = Networks(n_actions, len(intentions), training.cues, list(map(list, trained)))
+    sequences, networks = training.sequences, networks_of(training, jobs)
     sources = Sources(networks, recipe.sources).fit(sequences)
-
     is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
     prior = learn_prior(sequences.labels[is_original], len(intentions))
-    calibration = Calibration(intentions, Pooling.plain(len(sources.names), n_actions), None, prior)
-    if (usable := training.held_out.any(axis=0) & is_original).any():
-        sampled = sample_of(
-            sequences.lengths, usable, len(intentions), derive_seed(recipe.seed, "held out")
-        )
-        by_fold = [
-            (
-                Sources(networks.of_fold(fold), recipe.sources).fit(sequences.take(~held_out)),
-                sequences.take(held_out & sampled),
-            )
-            for fold, held_out in enumerate(training.held_out)
-        ]
-        evidence, without_cues = Evidence.join([own.read(new) for own, new in by_fold]), None
-        if training.cues.each:
-            without_cues = Evidence.join([own.read(_without_cues(new)) for own, new in by_fold])
-        groups = people(sequences.take(np.nonzero(training.held_out & sampled)[1]))
-        trial = Trial(evidence, groups, n_actions, sources.kinds, without_cues)
+    if trial := try_out(training, recipe, networks, is_original):
         seed = derive_seed(recipe.seed, "calibration")
         calibration = fit_calibration(trial, prior, recipe.calibration, seed)
+    else:
+        plain = Pooling.plain(len(sources.names), networks.n_actions)
+        calibration = Calibration(intentions, plain, None, prior)
     return Model(
         sequences.schema,
         training.vocabulary,
@@ -143,8 +127,36 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
     )
 
 
-def _without_cues(sequences: Sequences) -> Sequences:
-    return replace(sequences, levels=np.zeros_like(sequences.levels))
+def networks_of(training: TrainingSet, jobs: Jobs) -> Networks:
+    intentions = training.sequences.intentions
+    trained: Any = [jobs[None]] if None in jobs else [jobs[name] for name in intentions]
+    sizes = len(training.vocabulary), len(intentions), training.cues
+    return Networks(*sizes, list(map(list, trained)))
+
+
+def try_out(
+    training: TrainingSet, recipe: Recipe, networks: Networks, usable: np.ndarray
+) -> Trial | None:
+    """What each fold's sources say of the usable sequences that they never saw, if any."""
+    sequences, usable = training.sequences, usable & training.held_out.any(axis=0)
+    if not usable.any():
+        return None
+    seed = derive_seed(recipe.seed, "held out")
+    sampled = sample_of(sequences.lengths, usable, networks.n_intentions, seed)
+    with_cues, without_cues = [], []
+    for fold, held_out in enumerate(training.held_out):
+        sources = Sources(networks.of_fold(fold), recipe.sources).fit(sequences.take(~held_out))
+        new = sequences.take(held_out & sampled)
+        with_cues.append(sources.read(new))
+        if training.cues.each:
+            without_cues.append(sources.read(replace(new, levels=np.zeros_like(new.levels))))
+    return Trial(
+        Evidence.join(with_cues),
+        people(sequences.take(np.nonzero(training.held_out & sampled)[1])),
+        networks.n_actions,
+        sources.kinds,
+        Evidence.join(without_cues) if without_cues else None,
+    )
 
 
 def _described(source: str | type | Mapping[str, Any]) -> dict[str, Any]:

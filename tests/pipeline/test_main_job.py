@@ -66,7 +66,7 @@ def test_the_main_job_fills_its_result_folder(main_job):
     assert scores["overall"]["accuracy"] == pytest.approx(
         (best["intention"] == best["true_intention"]).mean()
     )
-    assert set(scores["baselines"]) == {"logistic_regression", "random_forest"}
+    assert set(scores["baselines"]) == {"logistic_regression", "random_forest", "boosted_trees"}
     assert 0 < scores["next_action_accuracy"] < 1
     assert scores["timings"]["sampling"] > 0
     with xr.open_datatree(folder / "draws.nc") as draws:

@@ -28,7 +28,7 @@ class Habits(Source):
     def __init__(self, n_actions: int, n_intentions: int) -> None:
         super().__init__()
         self.n_actions, self.n_intentions = n_actions, n_intentions
-        self.n_kinds = 1 + min(n_actions, _MOST_ACTIONS, int((_MOST_CELLS / n_intentions) ** 0.5))
+        self.n_kinds = min(n_actions, 1 + _MOST_ACTIONS, int((_MOST_CELLS / n_intentions) ** 0.5))
         for name in ("kinds", "log_part", "log_p", "urges"):
             self.register_buffer(name, torch.zeros(0))
 
