@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import fields, is_dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -46,6 +47,12 @@ def write_logs(folder):
     ]
     log = pd.DataFrame(rows, columns=["sequence_id", "user", "intention", "step", "action"])
     log.to_csv(folder / "log.csv", index=False)
+    timed = log.assign(
+        timestamp=list(accumulate(rng.expovariate(0.2) for _ in rows)),
+        dwell=[rng.random() for _ in rows],
+        hand=rng.choices(["left", "right"], k=len(rows)),
+    )
+    timed.to_csv(folder / "timed.csv", index=False)
     log[log["user"] == "user 0"].drop(columns="intention").to_csv(folder / "new.csv", index=False)
 
 

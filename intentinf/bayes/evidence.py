@@ -11,7 +11,7 @@ import pandas as pd
 from intentinf.bayes.probability import posterior
 from intentinf.data.ragged import Ragged
 
-SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "true_intention")
+EVIDENCE_COLUMNS = ("sequence_id", "user", "split", "true_intention")
 NETWORK, POOLED = "network", "pooled"
 # Finite, so that when zeros refute every intention, those refuted least often remain.
 LOG_OF_ZERO = -1e6
@@ -25,7 +25,7 @@ class Evidence:
     The first source is `NETWORK`, from which the share comes. The probability comes from `POOLED`,
     which a calibration makes of all sources, or else from the network too.
 
-    `table` has a row for each sequence: `SEQUENCE_COLUMNS`, then the user's own columns.
+    `table` has a row for each sequence: `EVIDENCE_COLUMNS`, then the user's own columns.
     Every cell is text, and an unknown user or intention is the empty string.
     """
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.atomic import atomic
-from intentinf.bayes.evidence import POOLED, SEQUENCE_COLUMNS, Evidence
+from intentinf.bayes.evidence import EVIDENCE_COLUMNS, POOLED, Evidence
 from intentinf.bayes.own_evidence import check_log_p, evidence_from_arrays
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 OWN_COLUMN = "column:"
 _KEYS = {
     *("format_version", "p", "log_p", "lengths", "intentions", "actions", "action_names"),
-    *("calibrated", "prior", "trained_on", "simulated", "virtual_users", *SEQUENCE_COLUMNS),
+    *("calibrated", "prior", "trained_on", "simulated", "virtual_users", *EVIDENCE_COLUMNS),
 }
 
 
@@ -42,7 +42,7 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
     if evidence.actions is not None:
         arrays["actions"] = evidence.actions.values
     for name, column in evidence.table.items():
-        key = str(name) if name in SEQUENCE_COLUMNS else f"{OWN_COLUMN}{name}"
+        key = str(name) if name in EVIDENCE_COLUMNS else f"{OWN_COLUMN}{name}"
         arrays[key] = np.array(column.tolist(), dtype=str)
     with atomic(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
@@ -90,7 +90,7 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
     columns = {
         key.removeprefix(OWN_COLUMN): _text(key, values)
         for key, values in arrays.items()
-        if key in SEQUENCE_COLUMNS or key.startswith(OWN_COLUMN)
+        if key in EVIDENCE_COLUMNS or key.startswith(OWN_COLUMN)
     }
     if wrong := [name for name, column in columns.items() if len(column) != len(lengths)]:
         raise InputError(f"`{wrong[0]}` needs one entry for each of the {len(lengths)} sequences.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
 from intentinf.data.candidates import NO_DISTRIBUTION, SUM_TOLERANCE, are_distributions
 from intentinf.data.labels import caseless
 from intentinf.data.ragged import Ragged
@@ -193,7 +193,7 @@ def _sequence_table(given: pd.DataFrame | None, count: int, names: Sequence[str]
     table = table.convert_dtypes()  # a gap makes pandas hold the label 1 as 1.0
     table = table.astype(str).mask(table.isna(), "").rename(columns=str).reset_index(drop=True)
     defaults = {"sequence_id": table.index.astype(str), "user": "", "split": "test"}
-    for column in SEQUENCE_COLUMNS:
+    for column in EVIDENCE_COLUMNS:
         if column not in table:
             table[column] = defaults.get(column, "")
     if (repeated := table["sequence_id"].duplicated()).any():
@@ -203,4 +203,4 @@ def _sequence_table(given: pd.DataFrame | None, count: int, names: Sequence[str]
     table["true_intention"] = [
         spelling.get(caseless(label), label) for label in table["true_intention"]
     ]
-    return table[[*SEQUENCE_COLUMNS, *(name for name in table if name not in SEQUENCE_COLUMNS)]]
+    return table[[*EVIDENCE_COLUMNS, *(name for name in table if name not in EVIDENCE_COLUMNS)]]

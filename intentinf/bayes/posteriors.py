@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.atomic import atomic
-from intentinf.bayes.evidence import SEQUENCE_COLUMNS, Evidence
+from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
 from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
 
@@ -88,7 +88,7 @@ class Posteriors:
                 "ess_bulk": self.ess_bulk.ravel(),
             }
         )
-        standard = list(SEQUENCE_COLUMNS)
+        standard = list(EVIDENCE_COLUMNS)
         own = about.drop(columns=standard)
         own.columns = pd.Index(own_names(own.columns))
         return pd.concat([about[standard], answers, own], axis=1)

@@ -87,14 +87,13 @@ class Tracker:
 
         One that training never saw favours no intention. The time and any feature may be left out.
         """
-        now, before, rate = seconds(time), self._hypotheses, self.config.switch_rate
+        before, rate = self._hypotheses, self.config.switch_rate
+        now = seconds(time) if TIMING in self._observer.cues.names else np.nan
         gap = gaps_between(np.array(self._time), np.array(now)).item()
         observation = self._observer.observe(action, gap, features)
         is_known = bool(self._step.sources.is_known[observation.action])
         self._time = now
-        self._has_cues |= bool(observation.levels.any()) or (
-            TIMING in self._observer.cues.names and not np.isnan(now)
-        )
+        self._has_cues |= bool(observation.levels.any() or np.isfinite(now))
         if rate and self._n_actions and is_known:
             before = map_state(
                 _joined, before._replace(weight=before.weight * (1 - rate)), self._fresh(rate)

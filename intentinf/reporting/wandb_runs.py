@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from intentinf.bayes.evidence import SEQUENCE_COLUMNS
+from intentinf.bayes.evidence import EVIDENCE_COLUMNS
 from intentinf.reporting.privacy import shareable, without_ids
 from intentinf.reporting.results import Results
 from intentinf.reporting.spreadsheet import POSTERIOR_NUMBERS
@@ -156,7 +156,7 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
             media[f"convergence/{name}"] = wandb.Histogram(finite.tolist())
 
     frames = {table.name: table.frame for table in exhibits.tables if not table.names_actions}
-    columns = [*SEQUENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
+    columns = [*EVIDENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
     frames["posteriors"] = posteriors.to_frame()[columns]
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():
