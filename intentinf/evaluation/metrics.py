@@ -37,7 +37,7 @@ def score(
 ) -> dict[str, Any]:
     """Score the labelled sequences. Without any, there are only the counts and the names."""
     evidence = posteriors.evidence
-    # The sequences calls `intention` what the posteriors call `true_intention`.
+    # A log calls `intention` what the posteriors call `true_intention`.
     table = evidence.table.assign(intention=evidence.table["true_intention"])
     check_group_by(group_by, table)
     labels = evidence.labels

@@ -38,7 +38,7 @@ PUBLISHED_EXAMPLES = {
 }
 _FILE = "gather_data_actiongraph_{}.json"
 _NAME = re.compile(r"logs_agent_\d+_([a-z_]+?)(_\d+)?")
-_READER_VERSION = 1  # raise it when the same files should give another sequences
+_READER_VERSION = 1  # raise it when the same files should give other sequences
 
 
 def load(config: WahConfig, *, for_training: bool = True) -> Sequences:
