@@ -24,6 +24,7 @@ _RESERVED = frozenset(
     {"sequence_id", "user", "split", "intention", "true_intention", "fraction", "n_observed"}
     | {"probability", "share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "ess_tail"}
 )
+_UNITS = (1e3, 1e6, 1e9)
 GAP, FEATURE = "gap", "feature:"
 
 
@@ -183,8 +184,17 @@ class Vocabulary:
 
 def gaps_between(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     """In seconds. Rounding drops what the date itself leaves in the last digits of a float."""
+    if later.dtype.kind in "mM":
+        return np.round((later - earlier) / np.timedelta64(1, "s"), 5)
     gaps = later - earlier if later.dtype.kind != "u" else later.astype(int) - earlier.astype(int)
-    return np.round(gaps / (np.timedelta64(1, "s") if gaps.dtype.kind == "m" else 1), 5)
+    return np.round(gaps / ticks_per_second(later), 5)
+
+
+def ticks_per_second(moments: Any) -> Any:
+    """Numbers are seconds, unless only a finer unit since 1970 makes them a date of our time."""
+    return 1 + sum(
+        (unit - 1) * ((moments >= 1e9 * unit) & (moments < 4e9 * unit)) for unit in _UNITS
+    )
 
 
 def own_names(columns: Iterable[str]) -> list[str]:

@@ -45,8 +45,12 @@ class Scales(NamedTuple):
         Tensor  # scales × (1 + levels): the part of the training values below each level's middle
     )
 
+    is_held: Tensor  # by scale: it never changed within a sequence, so it stands once it is given
 
-_NO_SCALES = Scales(torch.zeros(3, 0), torch.zeros(0, 0), torch.zeros(0, 0), torch.zeros(0, 1))
+
+_NO_SCALES = Scales(
+    torch.zeros(3, 0), torch.zeros(0, 0), torch.zeros(0, 0), torch.zeros(0, 1), torch.zeros(0) > 0
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +79,12 @@ class Cues:
             torch.nn.utils.rnn.pad_sequence(list(part), batch_first=True, padding_value=padding)
             for part, padding in zip(zip(*found, strict=True), (np.inf, 0), strict=True)
         )
-        return cls(each, scales._replace(edges=edges, ranks=ranks))
+        cues = cls(each, scales._replace(edges=edges, ranks=ranks, is_held=edges[:, :0].any(1)))
+        levels = cues._given_levels(sequences.steps)
+        before = sequences.actions.like(latest(levels, sequences)).lagged(1, fill=0)
+        changes = ((levels != before) & (levels > 0) & (before > 0)).any(axis=0)
+        changes[0] |= TIMING in cues.names
+        return cls(each, cues.scales._replace(is_held=torch.tensor(~changes)))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -101,12 +110,9 @@ class Cues:
 
     def encode(self, sequences: Sequences) -> Sequences:
         """The sequences with levels in place of their gaps and features."""
-        steps = sequences.steps
-        size = _CELLS_PER_CHUNK // (1 + len(self.columns) + self.scales.edges.numel())
-        levels = np.zeros((len(steps), len(self.cue_of_scale)), dtype=np.int16)
-        for start in range(0, len(steps) if self.each else 0, size):
-            levels[start : start + size] = self.levels(self.cells(steps.iloc[start : start + size]))
-        return replace(sequences, steps=steps[["action"]], levels=levels)
+        levels, is_held = self._given_levels(sequences.steps), self.scales.is_held.numpy()
+        levels[:, is_held] = latest(levels[:, is_held], sequences)
+        return replace(sequences, steps=sequences.steps[["action"]], levels=levels)
 
     def cells(self, steps: pd.DataFrame) -> Tensor:
         """Steps × columns: numbers, a category's among them, and NaN for what is missing."""
@@ -155,6 +161,13 @@ class Cues:
             scale += cue.n_scales
         return phrases
 
+    def _given_levels(self, steps: pd.DataFrame) -> np.ndarray:
+        size = _CELLS_PER_CHUNK // (1 + len(self.columns) + self.scales.edges.numel())
+        levels = np.zeros((len(steps), len(self.cue_of_scale)), dtype=np.int16)
+        for start in range(0, len(steps) if self.each else 0, size):
+            levels[start : start + size] = self.levels(self.cells(steps.iloc[start : start + size]))
+        return levels
+
     def _project(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         (lowest, centre, highest), projection = self.scales.bounds, self.scales.projection
         is_present = cells.isfinite()
@@ -174,6 +187,15 @@ class Cues:
             for own, cue in zip(ranks, self.cue_of_scale, strict=True)
         ]
         return torch.cat([ranks[:0], *rows])
+
+
+def latest(levels: np.ndarray, sequences: Sequences) -> np.ndarray:
+    """With each missing level replaced by the last one before it in its sequence."""
+    is_fresh, steps = (
+        (levels > 0) | (sequences.actions.positions == 0)[:, None],
+        np.arange(len(levels)),
+    )
+    return np.take_along_axis(levels, np.maximum.accumulate(is_fresh * steps[:, None]), axis=0)
 
 
 def _find(steps: pd.DataFrame) -> Iterator[Cue]:

@@ -1,7 +1,9 @@
 """What a live caller gives for one step, checked and encoded as a log's row would be."""
 
+import fnmatch
+import re
 from collections.abc import Collection, Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -12,29 +14,39 @@ from scipy import sparse
 
 from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
 from intentinf.data.formats.frames import cell_text
-from intentinf.data.labels import caseless, listed
-from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary
+from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed
+from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary, ticks_per_second
 from intentinf.errors import InputError
 from intentinf.networks.batches import Options
 from intentinf.recognition.cues import Cues
 from intentinf.recognition.sources import Observation
 
 Action: TypeAlias = str | int | Mapping[str, float]
-Time: TypeAlias = float | str | date | np.datetime64 | None
+Time: TypeAlias = float | str | date | timedelta | np.datetime64 | None
 
 
-def seconds(time: Time) -> float:
+def seconds(time: Any) -> float:
     """NaN for none."""
     try:
-        if time is None or time is pd.NaT:
-            return np.nan
-        if isinstance(time, Real) and not isinstance(time, bool) and not np.isinf(float(time)):
-            return float(time)
-        if isinstance(time, str | date | np.datetime64):
-            return pd.to_datetime(time, format="ISO8601").timestamp()
-    except (OverflowError, ValueError):
+        if isinstance(time, date | np.datetime64) or _is_iso(time):
+            return np.nan if pd.isna(time) else pd.to_datetime(time, format="ISO8601").timestamp()
+        if not isinstance(time, bool) and not np.isinf(number := _number(time)):
+            return number / ticks_per_second(number)
+    except (OverflowError, TypeError, ValueError):
         pass
     raise InputError(f"time is {time!r}; give seconds, a datetime or ISO 8601 text.")
+
+
+def _is_iso(time: Any) -> bool:
+    return isinstance(time, str) and bool(re.match(r"\s*\d{4}-\d\d-", time))
+
+
+def _number(value: Any) -> float:
+    if value is None or pd.isna(value) is True:
+        return np.nan
+    if isinstance(value, timedelta | np.timedelta64):
+        return pd.Timedelta(value).total_seconds()
+    return np.nan if isinstance(value, str) and re.match(NO_NUMBER, value.strip()) else float(value)
 
 
 class Observer:
@@ -43,7 +55,6 @@ class Observer:
         self.vocabulary, self.cues = vocabulary, cues
         own = [column.removeprefix(FEATURE) for column in cues.columns if column != GAP]
         self._features = dict.fromkeys([*features, *own])
-        self._wide = {cue.name: cue.columns for cue in cues.each if len(cue.columns) > 1}
         self._no_levels = torch.zeros_like(cues.cue_of_scale)[None]
 
     def observe(
@@ -63,9 +74,14 @@ class Observer:
     def _action(self, action: Action) -> tuple[int, Candidates | None]:
         if not isinstance(action, Mapping | pd.Series):
             return self._token(action), None
-        given = sorted(action.items(), key=lambda pair: caseless(str(pair[0])))
-        numbers = [chance if isinstance(chance, Real) else np.nan for _, chance in given]
-        chances = sparse.csr_array(np.array([[*numbers, 0]], dtype=np.float32))
+        merged: dict[str, float] = {}
+        for name, chance in action.items():
+            self._token(name)
+            key = action_key(str(name), case_sensitive=self.vocabulary.case_sensitive)
+            is_chance = isinstance(chance, Real) and 0 <= chance < 2  # type: ignore[operator]
+            merged[key] = merged.get(key, 0) + (float(chance) if is_chance else np.nan)
+        given = sorted(merged.items(), key=lambda pair: caseless(pair[0]))
+        chances = sparse.csr_array(np.array([[*(chance for _, chance in given), 0]], np.float32))
         if not are_distributions(chances)[0]:
             raise InputError(f"The probabilities of an uncertain action {NO_DISTRIBUTION}.")
         tokens = np.array([*(self._token(name) for name, _ in given), UNSEEN])
@@ -82,14 +98,13 @@ class Observer:
         for name, value in features.items():
             if name in self._features:
                 yield FEATURE + name, self._cell(FEATURE + name, value)
-            elif name not in self._wide:
+            elif not (names := fnmatch.filter(self._features, str(name))):
                 known = listed(self._features) or "none; name them in feature_columns to train"
                 raise InputError(f"The model has no feature {name!r}. It has {known}.")
             elif value is not None:
-                columns, values = self._wide[name], np.array(value, dtype=object)
-                if values.shape != (len(columns),):
-                    raise InputError(f"The feature {name!r} takes {len(columns)} numbers.")
-                yield from zip(columns, map(self._cell, columns, values), strict=True)
+                if np.array(value, dtype=object).shape != (len(names),):
+                    raise InputError(f"The feature {name!r} takes {len(names)} numbers.")
+                yield from self._cells(dict(zip(names, value, strict=True)))
 
     def _cell(self, column: str, value: Any) -> float | str:
         if column not in self.cues.columns:
@@ -97,7 +112,7 @@ class Observer:
         if self.cues.columns[column]:
             return caseless(cell_text(value))
         try:
-            return np.nan if pd.isna(value) or value == "" else float(value)
+            return _number(value)
         except (OverflowError, TypeError, ValueError):
             name = column.removeprefix(FEATURE)
             raise InputError(f"The feature {name!r} must be a number, not {value!r}.") from None

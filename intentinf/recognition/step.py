@@ -27,6 +27,7 @@ class State(NamedTuple):
     against: Tensor  # by intention, as is the next
     fit: Tensor
     n_steps: Tensor
+    held: Tensor  # the levels of the features that stand for a whole sequence
 
     @property
     def log_next(self) -> Tensor:
@@ -56,11 +57,16 @@ class Step:
         networks = self.sources.networks
         zeros = torch.zeros(1, networks.n_intentions, dtype=torch.float64)
         repeats = torch.zeros(1, networks.n_actions, dtype=torch.int64)
+        held = torch.zeros_like(networks.cues.cue_of_scale)[None]
         sums = zeros.repeat(1, len(self.sources.names), 1)
-        return State(self.sources.start(), repeats, sums, zeros, zeros, repeats.sum(1))
+        return State(self.sources.start(), repeats, sums, zeros, zeros, repeats.sum(1), held)
 
     def __call__(self, state: State, observation: Observation) -> tuple[Outcome, State]:
         names, is_known = self.sources.names, self.sources.is_known[observation.action]
+        held, cues = state.held, self.sources.cues
+        if cues.each:
+            observation = observation._replace(levels=observation.levels_over(held))
+            held = observation.levels * cues.scales.is_held
         evidence, sources = self.sources.step(state.sources, observation)
         action, relative = observation.action.clamp(min=0), relative_to_best(evidence)
         earlier = state.repeats.gather(1, action[:, None])
@@ -73,6 +79,7 @@ class Step:
             state.against + contradictions(relative, names),
             state.fit + expected.log(),
             state.n_steps + 1,
+            held,
         )
         pooled = self.pooling.conclude(state.sums, state.against, state.repeats.sum(1))
         return Outcome(pooled, weighed, expected, evidence[:, 0]), state

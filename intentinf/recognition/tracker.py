@@ -10,7 +10,6 @@ import torch
 
 from intentinf.bayes.filter.refinement import share_of
 from intentinf.bayes.probability import posterior
-from intentinf.data.sequences import gaps_between
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import TrackerConfig
 from intentinf.recognition.cues import TIMING
@@ -89,7 +88,7 @@ class Tracker:
         """
         before, rate = self._hypotheses, self.config.switch_rate
         now = seconds(time) if TIMING in self._observer.cues.names else np.nan
-        gap = gaps_between(np.array(self._time), np.array(now)).item()
+        gap = round(now - self._time, 5)
         observation = self._observer.observe(action, gap, features)
         is_known = bool(self._step.sources.is_known[observation.action])
         self._time = now

@@ -28,6 +28,7 @@ def small(**columns):
     [
         [0, 90, 150, 7, 67],
         np.array([0, 90, 150, 7, 67], dtype=np.uint8),
+        1_700_000_000_000 + 1000 * np.array([0, 90, 150, 7, 67]),
         ["0,5", "90,5", "150,5", "7,5", "67,5"],
         ["1.000", "91.000", "151.000", "7.000", "67.000"],
         1.7e9 + np.array([0.1, 90.1, 150.1, 7.3, 67.3]),
@@ -45,7 +46,7 @@ def test_times_give_the_same_gaps_however_they_are_written(times, with_steps):
 
 
 def test_a_row_without_a_time_has_no_gap_on_either_side():
-    log = small(step=[1, 2, 3, 1, 2], time=["1", "", "5", "2", "9"])
+    log = small(step=[1, 2, 3, 1, 2], time=["1", "NA", "5", "2", "9"])
     np.testing.assert_array_equal(read(log).steps["gap"], [NAN, NAN, NAN, NAN, 7])
 
 
@@ -77,6 +78,7 @@ def test_a_models_time_column_is_read_whatever_later_rows_hold():
     "dwell",
     [
         [0.5, NAN, 1200, -3, np.inf],
+        pd.to_timedelta([500, None, 1_200_000, -3000, None], unit="ms"),
         ["0.5", "", " 1200", "-3", "NA"],
         ["0,5", "n/a", "1.200,0", "−3", "null"],
     ],
@@ -131,6 +133,8 @@ def test_a_row_of_actions_shares_its_features_among_them():
         ("intention", "answer itself"),
         ("timestamp", "only the gaps"),
         ("day", "holds dates"),
+        ("month", "holds dates"),
+        ("wordy", "position 0 .*'missing'"),
         ("start", "holds dates"),
         ("typo", r"position 7: '1O'"),
         ("dwel", "no column 'dwel'"),
@@ -138,6 +142,7 @@ def test_a_row_of_actions_shares_its_features_among_them():
 )
 def test_what_can_be_no_feature_is_refused(feature, message):
     log = rich_log(6).assign(day="2024-05-01", typo="10", start=1.7e9)
+    log = log.assign(month="5 March 2024", wordy=[n if n % 3 else "missing" for n in log.index])
     log.loc[7, "typo"] = "1O"
     with pytest.raises(InputError, match=message):
         read(log, feature_columns=[feature])

@@ -185,9 +185,11 @@ def test_a_wide_embedding_trains():
     def embedded(log):
         noise = np.random.default_rng(len(log)).normal(size=(len(log), 512))
         columns = pd.DataFrame(centres[log["intention"].map(INTENTIONS.index)] + noise)
-        return log[BARE].join(columns.add_prefix("emb_"))
+        return log[BARE].join(columns.add_prefix("emb_")).assign(emb_3=0)
 
-    model = intentinf.fit(embedded(rich_log(120)), feature_columns=["emb_*"], trainer={"folds": 2})
+    model = intentinf.fit(
+        embedded(rich_log(120)), feature_columns=["emb_*"], trainer={"folds": 2, "max_epochs": 5}
+    )
     log = embedded(rich_log(90, seed=1))
     assert list(model.calibration.log_losses)[2:] == ["emb_*"]
     assert scored(model, log) < 0.3 * scored(model, log[BARE])
@@ -207,3 +209,36 @@ def test_cues_that_tell_only_together_are_learnt():
     model = intentinf.fit(crossed(rich_log(360)), feature_columns=features, model="ngram")
     log = crossed(rich_log(300, seed=1))
     assert scored(model, log) < 0.85 * scored(model, log[BARE])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["1004", "1019.0"],
+        [1.7e12, 1.7e12 + 15_000],
+        [1.7e9, np.datetime64("2023-11-14T22:13:35")],
+        [np.timedelta64(0, "s"), pd.Timedelta(seconds=15)],
+    ],
+    ids=str,
+)
+def test_a_tracker_takes_times_as_a_log_has_them(rich_model, times):
+    found, expected = rich_model.track(), rich_model.track()
+    for action, time, seconds in zip(["mix", "pour"], times, [0, 15], strict=True):
+        assert found.update(action, time=time) == expected.update(action, time=seconds)
+    for missing in ("", "NA", pd.NA, pd.NaT, np.datetime64("NaT")):
+        assert found.update("cut", time=missing, features={"dwell": missing}) == expected.update(
+            "cut"
+        )
+
+
+def test_a_feature_of_a_whole_sequence_may_stand_on_its_first_row_or_on_all():
+    log = rich_log(60)[BARE]
+    log = log.assign(age=pd.factorize(log["sequence_id"])[0] % 7 + 4 * (log["intention"] == "tea"))
+    once = log.assign(age=log["age"].mask(log["sequence_id"].duplicated()))
+    model = intentinf.fit(once, feature_columns="age", model="ngram")
+    expected = answers(model, log)[0]
+    assert scored(model, log) < 0.9 * scored(model, log[BARE])
+    np.testing.assert_array_equal(answers(model, once)[0].values, expected.values)
+    tracker, rows = model.track(), once[once["sequence_id"] == "s0"].itertuples()
+    found = [tracker.update(row.action, features={"age": row.age}).probability for row in rows]
+    np.testing.assert_allclose(pd.DataFrame(found), expected[0], atol=1e-5)

@@ -13,7 +13,7 @@ SMALL = {"model_options": {"width": 16}}
 
 def one_hot(log):
     return log.drop(columns="action").join(
-        pd.get_dummies(log["action"], prefix="p", prefix_sep=":") * 1
+        pd.get_dummies(log["action"], prefix="p", prefix_sep=":")
     )
 
 
@@ -39,6 +39,11 @@ def test_one_hot_input_gives_exactly_the_result_of_labels():
     )
     pd.testing.assert_frame_equal(hot.predict(one_hot(new)), plain.predict(new), check_exact=True)
     assert plain.track().update({"mix": 1, "cut": 0.0}) == plain.track().update("mix")
+
+
+def test_spellings_of_one_candidate_are_added_up(chain_model):
+    twice = chain_model.track().update({"mix": 0.25, "MIX": 0.25, "cut": 0.375})
+    assert twice == chain_model.track().update({"mix": 0.5, "cut": 0.375})
 
 
 def test_the_evidence_marginalises_over_the_true_action(chain_model):
@@ -101,7 +106,9 @@ def test_infer_takes_probabilities_as_actions(log):
         table(given, actions=[100 * chances], log=log)
 
 
-@pytest.mark.parametrize("action", [{}, {"mix": 70, "cut": 30}, {"mix": -1}, {"mix": "x"}, {"": 1}])
+@pytest.mark.parametrize(
+    "action", [{}, {"mix": 70, "cut": 30}, {"mix": -1}, {"mix": 10**400}, {"mix": "x"}, {"": 1}]
+)
 def test_what_is_no_distribution_is_refused(chain_model, action):
     with pytest.raises(intentinf.InputError, match="action"):
         chain_model.track().update(action)

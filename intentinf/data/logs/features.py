@@ -17,10 +17,12 @@ from intentinf.data.logs.times import OrderKeys, read_numbers
 from intentinf.data.schema import CATEGORICAL, NUMERIC
 from intentinf.errors import InputError
 
-_NO_NUMBER = r"(?i)^([-+]?(nan|inf|infinity)|n/?a|#n/a|<na>|null|none|-|\?)?$"
 _NUMBER = r"^[-+−]?[.,]?\d[\d.,'’ \x{a0}\x{202f}]*([eE][-+]?\d+)?$"
-_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[ T])"
+_DAY = r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = rf"(?i)^({_DAY}|(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}})($|[ T,])"
 _MOSTLY = 0.9
+_MANY_NUMBERS, _FEW_WORDS = 10, 3  # distinct ones, as where `missing` stands among measurements
 _FORBIDDEN = {
     "intention": "is the answer itself",
     "sequence": "names the sequence",
@@ -48,16 +50,21 @@ def kind_of(feature: Feature) -> str:
     return CATEGORICAL if isinstance(feature, pd.Categorical) else NUMERIC
 
 
-def read_numeric(log: RawLog, column: str, fix: str) -> np.ndarray:
-    """NaN where a cell is empty, or says that it has no number."""
+def read_numeric(log: RawLog, column: str, fix: str, *, is_settled: bool = False) -> np.ndarray:
+    """NaN where a cell is empty, or says that it has no number.
+
+    `is_settled` says that the column has been read before, so a point is a decimal point.
+    """
     cells = log.cells[column]
-    if _is_numeric(cells.type):
+    if pa.types.is_duration(cells.type):
+        numbers = cells.to_numpy() / np.timedelta64(1, "s")
+    elif _is_numeric(cells.type) or pa.types.is_boolean(cells.type):
         numbers = cells.cast(pa.float64(), safe=False).to_numpy()
     else:
         text, filled = _filled(log, column)
         numbers = np.full(len(log), np.nan)
         if filled.any() and (keys := read_numbers(text.filter(filled))):
-            if not keys.agree(keys.keys):
+            if not ((is_settled and keys.as_written) or keys.agree(keys.keys)):
                 raise InputError(f"{log.source}: {quoted(column)} {keys.doubt}.")
             numbers[filled] = keys.keys[0]
         elif filled.any():
@@ -74,7 +81,10 @@ def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
         found = [column for column in log.names if column == header.column(name)] or [
             column for column in log.names if "*" in name and fnmatchcase(column, name)
         ]
-        if not found and name not in header.wanted.saved.features:
+        is_models = any(
+            own == name or fnmatchcase(own, name) for own in header.wanted.saved.features
+        )
+        if not (found or is_models):
             raise InputError(
                 f"{log.source} has no column {quoted(name)}; "
                 f"dataset.feature_columns may name {listed(log.names)}."
@@ -88,7 +98,9 @@ def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
 
 def _read(log: RawLog, column: str, kind: str | None) -> Feature:
     if (kind or _kind(log, column)) == NUMERIC:
-        numbers = read_numeric(log, column, "correct it, or empty the cell")
+        numbers = read_numeric(
+            log, column, "empty the cell, or write categories as text", is_settled=bool(kind)
+        )
         filled = numbers[np.isfinite(numbers)]
         if kind is None and len(filled) and is_time(column) and OrderKeys.of(filled).dated:
             raise _dates(log, column)
@@ -109,7 +121,10 @@ def _kind(log: RawLog, column: str) -> str:
 
     if mostly(_DATE):
         raise _dates(log, column)
-    return NUMERIC if mostly(_NUMBER) else CATEGORICAL
+    distinct = sample.unique()
+    n_numbers = pc.match_substring_regex(distinct, _NUMBER).true_count
+    has_stray_words = n_numbers >= _MANY_NUMBERS and len(distinct) - n_numbers <= _FEW_WORDS
+    return NUMERIC if has_stray_words or mostly(_NUMBER) else CATEGORICAL
 
 
 def _dates(log: RawLog, column: str) -> InputError:
@@ -121,8 +136,8 @@ def _dates(log: RawLog, column: str) -> InputError:
 
 def _filled(log: RawLog, column: str) -> tuple[pa.ChunkedArray, np.ndarray]:
     text = pc.utf8_trim_whitespace(log.text(column))
-    return text, ~pc.match_substring_regex(text, _NO_NUMBER).to_numpy()
+    return text, log.filled([column])
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_duration(kind)

@@ -44,10 +44,14 @@ def read_gaps(
         # For a model, a slip costs its own gap only; unless nothing else vouches for the order.
         is_checked = not is_models or ("order" in wanted.saved.columns and not ordered_by)
         if is_checked and backwards.sum() > _MOST_BACKWARDS * np.isfinite(gaps).sum():
+            cause = (
+                "so it holds no times. If it holds durations, name it in dataset.feature_columns"
+            )
+            if is_models:
+                cause = "and its empty cells leave nothing to sort by; fill them in, or add steps"
             raise InputError(
                 f"{log.where(order[backwards.argmax()])}: {listed(columns)} runs backwards, at "
-                f"{counted(backwards.sum(), 'row')} in all, so it holds no times. If it holds "
-                "durations, name it in dataset.feature_columns."
+                f"{counted(backwards.sum(), 'row')} in all, {cause}."
             )
     except InputError as error:
         if is_asked_for:

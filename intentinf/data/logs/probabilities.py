@@ -47,7 +47,9 @@ def read_probabilities(
 
 
 def _from_columns(log: RawLog, layout: Layout) -> tuple[Sequence[str], sparse.csr_array]:
-    numbers = (read_numeric(log, name, "give a probability") for name in layout.actions)
+    numbers = (
+        read_numeric(log, name, "give a probability", is_settled=True) for name in layout.actions
+    )
     columns = [sparse.csc_array(np.nan_to_num(each)[:, None]) for each in numbers]
     return list(layout.actions.values()), sparse.hstack(columns).tocsr()
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from intentinf.data.labels import clean, counted, quoted
+from intentinf.data.labels import NO_NUMBER, clean, counted, quoted
 from intentinf.data.logs.categories import (
     as_text,
     categorical,
@@ -70,9 +70,9 @@ class RawLog:
             ) from error
 
     def filled(self, names: Sequence[str]) -> np.ndarray:
-        """Which rows have a value in each of these columns."""
+        """Which rows have a value in each of these columns, and not `NA` or the like."""
         trimmed = (pc.utf8_trim_whitespace(self.text(name)) for name in names)
-        return np.all([pc.not_equal(cells, "").to_numpy() for cells in trimmed], axis=0)
+        return ~np.any([pc.match_substring_regex(cells, NO_NUMBER) for cells in trimmed], axis=0)
 
     def is_flat(self, name: str) -> bool:
         """Whether the column holds single values, and not lists, images or the like."""

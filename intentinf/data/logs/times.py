@@ -111,7 +111,10 @@ def read_numbers(text: pa.ChunkedArray) -> OrderKeys | None:
         if _all_match(text, _NUMBER_STYLES[point]):
             digits = pc.replace_substring_regex(text, rf"[^-\d{point}]", "")
             keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
-    doubt = "could have a decimal mark or a thousands mark; write it without thousands marks"
+    doubt = (
+        "could have a decimal mark or a thousands mark; write it without thousands marks, "
+        "and not with three decimals"
+    )
     found = [key for key in keys if key is not None]
     if not found:
         return None

@@ -42,7 +42,7 @@ class Histograms(Source):
         observation = Observation.at(sequences, np.arange(len(previous)))
         comparable = (before > 0) & (observation.levels > 0)
         repeated = (comparable & (before == observation.levels)).sum(0)
-        self.is_steady = repeated > _STEADY * comparable.sum(0)
+        self.is_steady = (repeated > _STEADY * comparable.sum(0)) | self.cues.scales.is_held
 
         per_context = max(1, self.cues.scales.ranks[self._scales].numel() * self.n_intentions)
         n_own = min(_MOST_ACTIONS, self.n_actions, _MOST_CELLS // per_context)

@@ -12,6 +12,7 @@ from torch.nn.functional import embedding_bag
 from intentinf.data.sequences import Sequences
 from intentinf.networks.batches import Options
 from intentinf.networks.ngram import SizedByData
+from intentinf.recognition.cues import latest
 
 
 class Observation(NamedTuple):
@@ -62,10 +63,7 @@ class Observation(NamedTuple):
 
 def latest_levels(sequences: Sequences) -> np.ndarray:
     """`Observation.levels_over` at every step."""
-    levels, steps = sequences.levels, np.arange(len(sequences.steps))
-    assert levels is not None
-    is_fresh = (levels > 0) | (sequences.actions.positions == 0)[:, None]
-    return np.take_along_axis(levels, np.maximum.accumulate(is_fresh * steps[:, None]), axis=0)
+    return latest(np.asarray(sequences.levels), sequences)
 
 
 def map_state(change: Callable[..., Any], *states: Any) -> Any:
