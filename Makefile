@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := dev joblib submitit optuna
+EXTRAS := dev joblib submitit optuna onnx
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
 comma := ,
@@ -38,6 +38,7 @@ bench: setup
 	$(BIN)/python -m experiments.bench_samplers
 	$(BIN)/python -m experiments.bench_training
 	$(BIN)/python -m experiments.bench_reading
+	test -z "$$INTENTINF_TEST_DATA" || $(BIN)/python -m experiments.bench_live
 	$(BIN)/python -m experiments.bench_commands
 
 # The pins are constraints, so pip installs torch's CUDA packages only beside a build that needs them.

@@ -5,12 +5,13 @@ the threshold. The true error is then measured on thousands of sequences by new 
 """
 
 import argparse
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 import intentinf
-from experiments.real_logs import print_table
+from experiments.real_logs import on_all_cores, print_table
 from intentinf.data.sequences import Sequences
 
 RATES = (0.2, 0.1, 0.05)
@@ -92,7 +93,7 @@ def main() -> None:
             *(f"{what} at {rate:.0%}" for rate in RATES for what in ("Decides", "Exceeds")),
         ],
         (
-            [name, *cells(np.array([true_errors(world, chosen.model, seed) for seed in seeds]))]
+            [name, *cells(np.array(on_all_cores(partial(true_errors, world, chosen.model), seeds)))]
             for name, world in WORLDS.items()
         ),
     )

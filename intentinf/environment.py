@@ -9,7 +9,14 @@ from typing import Any
 import platformdirs
 import yaml
 
-PATH_KEYS = ("output_dir", "from_dir", "model_dir", "dataset.path", "sampler.stan_file")
+PATH_KEYS = (
+    "output_dir",
+    "from_dir",
+    "model_dir",
+    "sessions_file",
+    "dataset.path",
+    "sampler.stan_file",
+)
 _PACKAGE = Path(__file__).resolve().parent
 
 

@@ -1,8 +1,14 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
+
+OFF_THE_NETWORK = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
 
 
 @pytest.fixture(scope="session")
@@ -15,6 +21,7 @@ def real_data():
 
 
 def pytest_configure():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # A suite started in the background inherits an ignored Ctrl-C, and would pass that on.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -48,3 +55,15 @@ def rich_model():
 
     features = ["dwell", "target"]
     return intentinf.fit(rich_log(360), feature_columns=features, model_options={"width": 16})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    found = [*filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))]
+    if not found and not os.environ.get("CI"):
+        pytest.skip("no Chromium on PATH")
+    assert found, "CI needs Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found[0], args=OFF_THE_NETWORK)

@@ -102,9 +102,18 @@ class FilterConfig:
             raise InputError(f"sampler.device is {self.device!r}; choose auto, cpu or cuda.")
 
 
-SamplerConfig = StanConfig | FilterConfig
+@dataclass
+class NoSamplerConfig:
+    name: str = defaults_of("sampler/none")["name"]
+
+    def __post_init__(self) -> None:
+        _require_own_name(self)
+
+
+SamplerConfig = StanConfig | FilterConfig | NoSamplerConfig
 SamplerChoice: TypeAlias = "str | SamplerConfig | Sampler"
 SAMPLERS: dict[str, type[SamplerConfig]] = {
     "stan": StanConfig,
     "filter": FilterConfig,
+    "none": NoSamplerConfig,
 }

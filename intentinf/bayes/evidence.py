@@ -39,6 +39,7 @@ class Evidence:
     virtual_users: bool = False
     prior: np.ndarray | None = None  # as learnt in training: one for all, or a row per sequence
     trained_on: np.ndarray | None = None  # which sequences the model learnt from; never scored
+    novelty: np.ndarray | None = None  # by step: the part of held-out sequences that fitted better
 
     @classmethod
     def of_network(cls, log_p: Ragged, *others: Any, **fields: Any) -> Self:
@@ -48,12 +49,14 @@ class Evidence:
     def join(cls, parts: Sequence[Self]) -> Self:
         """Of one kind, with the first part's prior, and nothing marked as trained on."""
         actions = [part.actions for part in parts if part.actions is not None]
+        novelties = [part.novelty for part in parts if part.novelty is not None]
         return replace(
             parts[0],
             steps=Ragged.join([part.steps for part in parts]),
             table=pd.concat([part.table for part in parts], ignore_index=True),
             actions=Ragged.join(actions) if actions else None,
             trained_on=None,
+            novelty=np.concatenate(novelties) if len(novelties) == len(parts) else None,
         )
 
     def take(self, indices: np.ndarray) -> Self:
@@ -66,6 +69,7 @@ class Evidence:
             actions=None if self.actions is None else self.actions.take(indices),
             prior=np.asarray(self.prior)[indices] if has_rows else self.prior,
             trained_on=None if self.trained_on is None else self.trained_on[indices],
+            novelty=None if self.novelty is None else self.novelty[self.steps.steps_of(indices)],
         )
 
     def pooled_to(self, log_likelihood: Ragged) -> Self:

@@ -20,7 +20,15 @@ FORMAT_VERSION = 2
 OWN_COLUMN = "column:"
 _KEYS = {
     *("format_version", "p", "log_p", "lengths", "intentions", "actions", "action_names"),
-    *("calibrated", "prior", "trained_on", "simulated", "virtual_users", *EVIDENCE_COLUMNS),
+    *(
+        "calibrated",
+        "prior",
+        "trained_on",
+        "novelty",
+        "simulated",
+        "virtual_users",
+        *EVIDENCE_COLUMNS,
+    ),
 }
 
 
@@ -36,7 +44,7 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
     }
     if POOLED in evidence.sources:
         arrays["calibrated"] = evidence.moves.cumsum().values
-    for key in ("prior", "trained_on"):
+    for key in ("prior", "trained_on", "novelty"):
         if getattr(evidence, key) is not None:
             arrays[key] = getattr(evidence, key)
     if evidence.actions is not None:
@@ -128,6 +136,7 @@ def _evidence_from(arrays: Mapping[str, np.ndarray]) -> Evidence:
         virtual_users=bool(np.any(arrays.get("virtual_users", False))),
         prior=_prior(arrays["prior"], given) if "prior" in arrays else None,
         trained_on=trained_on,
+        novelty=by_step("novelty").values if "novelty" in arrays else None,
     )
 
 

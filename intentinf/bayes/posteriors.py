@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.atomic import atomic
+from intentinf.bayes.config import NoSamplerConfig
 from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
 from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
@@ -52,6 +53,10 @@ class Posteriors:
         """S×F×N: the chance that the whole sequence has that one intention."""
         return self.evidence.probability(self.prior).at_prefixes(self.n_observed)
 
+    @property
+    def has_shares(self) -> bool:
+        return self.sampler != NoSamplerConfig.name
+
     def convergence(self) -> dict[str, Any]:
         """The worst of each diagnostic (None without chains), and counts over the posteriors."""
 
@@ -88,6 +93,9 @@ class Posteriors:
                 "ess_bulk": self.ess_bulk.ravel(),
             }
         )
+        if (novelty := self.evidence.novelty) is not None:
+            at_prefixes = self.evidence.steps.like(novelty).at_prefixes(self.n_observed)
+            answers["novelty"] = at_prefixes[sequence, fraction]
         standard = list(EVIDENCE_COLUMNS)
         own = about.drop(columns=standard)
         own.columns = pd.Index(own_names(own.columns))

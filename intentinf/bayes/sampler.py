@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from intentinf.bayes.config import NoSamplerConfig
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 
@@ -106,6 +107,13 @@ class Sampler:
         members = np.arange(len(prefixes))
         shards = np.split(members, members[_SHARD_SIZE::_SHARD_SIZE])
         return shards, np.full(len(members), _SECONDS_EACH)
+
+
+class NoSampler(Sampler):
+    name = NoSamplerConfig.name
+
+    def divide(self, prefixes: PrefixSet) -> tuple[list[np.ndarray], np.ndarray]:
+        return [], np.zeros(len(prefixes))
 
 
 def relative_evidence(log_p: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from intentinf.bayes.config import (
     SAMPLERS,
     FilterConfig,
     InferenceConfig,
+    NoSamplerConfig,
     SamplerChoice,
     StanConfig,
 )
@@ -22,6 +23,7 @@ from intentinf.bayes.probability import resolve_prior
 from intentinf.bayes.sampler import (
     ESTIMATE_NAMES,
     Estimates,
+    NoSampler,
     PrefixSet,
     Sampler,
     distinct_prefixes,
@@ -50,9 +52,11 @@ def sampler_of(choice: SamplerChoice) -> Sampler:
         from intentinf.bayes.filter.refinement import FilterSampler
 
         return FilterSampler(choice)
+    if isinstance(choice, NoSamplerConfig):
+        return NoSampler()
     if not isinstance(choice, Sampler):
         raise InputError(
-            f"There is no sampler {choice!r}; choose {' or '.join(SAMPLERS)}, or subclass "
+            f"There is no sampler {choice!r}; choose {', '.join(SAMPLERS)}, or subclass "
             "intentinf.bayes.sampler.Sampler."
         )
     return choice
@@ -85,8 +89,12 @@ class Sampling:
         self.evidence, self.inference, self.sampler, self.seed = evidence, inference, sampler, seed
         self.prior = resolve_prior(inference.prior, evidence.intentions, evidence.prior)
         self.n_observed = prefix_lengths(evidence.log_p.lengths, inference.fractions)
-        p = evidence.log_p.like(relative_evidence(evidence.log_p.values))
-        self.prefixes, self._places = distinct_prefixes(p, self.n_observed)
+        if isinstance(sampler, NoSampler):  # One prefix, which nobody samples, stands for all.
+            self.prefixes = PrefixSet(evidence.log_p, np.zeros(1, dtype=int), np.ones(1, dtype=int))
+            self._places = np.zeros_like(self.n_observed)
+        else:
+            p = evidence.log_p.like(relative_evidence(evidence.log_p.values))
+            self.prefixes, self._places = distinct_prefixes(p, self.n_observed)
         self.members, self._seconds = sampler.divide(self.prefixes)
         self._is_drawn = np.zeros(len(self.prefixes), dtype=bool)
         self._is_drawn[self._places[:, -1]] = sampler.keep_draws > 0
@@ -103,6 +111,8 @@ class Sampling:
 
     def workers_for(self, shards: Sequence[int]) -> int:
         """Also tells the user how long these shards will take."""
+        if not shards:
+            return 1
         seconds = sum(self._seconds[self.members[number]].sum() for number in shards)
         is_worth_it = seconds > WORTH_WORKERS_SECONDS and self.sampler.uses_cores
         workers = min(joblib.cpu_count(), len(shards)) if is_worth_it else 1

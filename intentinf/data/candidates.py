@@ -1,5 +1,6 @@
 """Uncertain actions: what a recogniser took each step for."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +37,14 @@ class Candidates(NamedTuple):
     def certain(cls, actions: np.ndarray) -> Self:
         ones = np.ones((len(actions), 1), dtype=np.float32)
         return cls(actions[:, None], ones, ones)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        width = max(part.actions.shape[1] for part in parts)
+        padded = [
+            [np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in part] for part in parts
+        ]
+        return cls(*map(np.concatenate, zip(*padded, strict=True)))
 
     @property
     def are_certain(self) -> bool:

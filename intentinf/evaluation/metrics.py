@@ -55,11 +55,15 @@ def score(
     labels, table = labels[scored], table[scored]
     probability = posteriors.probability[scored]
     ours = _Sheet(Outcomes.of(probability, labels), posteriors.fractions)
-    ours.extras = {
-        "share_accuracy": credit(posteriors.share_mean[scored], labels),
-        "top_share_mean": posteriors.share_mean[scored].max(axis=-1),
-        "top_share_ceiling": share_ceiling(posteriors)[scored],
-    }
+    ours.extras = (
+        {
+            "share_accuracy": credit(posteriors.share_mean[scored], labels),
+            "top_share_mean": posteriors.share_mean[scored].max(axis=-1),
+            "top_share_ceiling": share_ceiling(posteriors)[scored],
+        }
+        if posteriors.has_shares
+        else {}
+    )
     users = real_users(table["user"].to_numpy(), evidence.virtual_users)
 
     def baseline(steps: Ragged) -> dict[str, Any]:

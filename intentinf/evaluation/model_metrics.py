@@ -8,9 +8,9 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.data.ragged import Ragged
 from intentinf.data.sequences import Sequences
 from intentinf.recognition.calibration import Calibration
+from intentinf.recognition.config import ERROR_RATES
 from intentinf.recognition.model import Model
 
-ERROR_RATES = (0.2, 0.1, 0.05, 0.01)
 _MOST_SEQUENCES = 1000  # for the next-action accuracy, which runs every network once more
 
 

@@ -99,7 +99,7 @@ class _Windows:
     ) -> tuple[Tensor, Any]:
         window, rows, length = state
         place, places = length.clamp(max=self.context - 1), torch.arange(self.context)
-        streams = torch.arange(len(window))[:, None]
+        streams = torch.arange(window.shape[0])[:, None]
         kept = streams, (places + length - place) % self.context
         window = torch.where(places == place, tokens[:, None], window[kept])
         rows = torch.where((places == place)[..., None], features[:, None], rows[kept])

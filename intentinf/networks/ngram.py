@@ -1,8 +1,8 @@
 """A smoothed n-gram model, which is fitted by counting."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from intentinf.data.ragged import Ragged
 from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
-from intentinf.networks.interface import Network
+from intentinf.networks.interface import Network, Stream
 
 
 class SizedByData(nn.Module):
@@ -84,9 +84,31 @@ class NGram(SizedByData, Network):
         """Of single actions, by each order in turn. The lowest is shrunk towards `unsmoothed`."""
         grams, contexts = torch.broadcast_tensors(contexts + actions[..., None], contexts)
         edges = torch.stack([grams, contexts, grams + 1, contexts + self.base])
-        below = self._running_total[torch.searchsorted(self.grams, edges)]
+        below = self._counted_below(edges)
         counts = (below[2:] - below[:2]).unbind(-1)
         return list(self._smoothed(((seen, total) for seen, total in counts), unsmoothed))
+
+    def distributions(self, contexts: Tensor) -> Tensor:
+        """Of all actions after these contexts, by the highest order."""
+        seen = self._counted_below(contexts[..., None] + torch.arange(self.base)).diff().unbind(-2)
+        counts = ((each, each.sum(-1, keepdim=True)) for each in seen)
+        *_, probability = self._smoothed(counts, 1 / self.n_actions)
+        return probability
+
+    @classmethod
+    def stream(cls, networks: Sequence[Self]) -> Stream:
+        fits = cls is NGram and len(networks) * networks[0].group_size < 2**63
+        return _Groups(networks) if fits else super().stream(networks)
+
+    def _counted_below(self, grams: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            return self._running_total[torch.searchsorted(self.grams, grams)]
+        # ONNX has no such search, so here it is by halves.
+        place, size = torch.zeros_like(grams), len(self.grams)
+        for bit in reversed(range(size.bit_length())):
+            further = (place + 2**bit).clamp(max=size)
+            place = torch.where(self.grams[further - 1] < grams, further, place)
+        return self._running_total[place]
 
     def _smoothed(self, counts: Iterable[tuple[Tensor, Tensor]], lower: Any) -> Iterator[Tensor]:
         for seen, total in counts:
@@ -105,3 +127,27 @@ class NGram(SizedByData, Network):
         followers = torch.zeros(len(contexts), self.n_actions)
         followers[rows, self.grams[found] % self.base] = self.counts[found].float()
         return followers
+
+
+class _Groups:
+    """Several models as the groups of one, so that one search serves them all."""
+
+    def __init__(self, networks: Sequence[NGram]) -> None:
+        first = networks[0]
+        self.model = NGram(first.n_actions, first.order, first.smoothing)
+        self.groups = torch.arange(len(networks)) * first.group_size
+        self.model.grams = torch.cat(
+            [own.grams + at for own, at in zip(networks, self.groups, strict=True)]
+        )
+        self.model.counts = torch.cat([own.counts for own in networks])
+
+    def start(self, n_features: int) -> Tensor:
+        """The latest tokens, latest first."""
+        return torch.full((1, self.model.context), self.model.n_actions)
+
+    def step(self, state: Tensor, tokens: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        state = torch.cat([tokens[:, None], state], dim=1)[:, :-1]
+        contexts = (
+            self.model.contexts(state[:, : self.model.order - 1]) + self.groups[:, None, None]
+        )
+        return self.model.distributions(contexts).log().float()[:, :, None], state

@@ -75,8 +75,11 @@ class _WindowAttention(nn.Module):
         ).permute(3, 0, 1, 4, 2, 5)
         # A block's queries look at the block before it and at itself.
         key, value = (torch.cat([part[:, :-1], part[:, 1:]], dim=3) for part in (key, value))
-        attended = scaled_dot_product_attention(
-            query[:, 1:], key, value, attn_mask=self._bias(blocks, hidden.device).to(key.dtype)
+        # ONNX and MPS take four axes only, so the blocks pass for more heads.
+        bias = self._bias(blocks, hidden.device).to(key.dtype).flatten(0, 1)
+        query, key, value = (part.flatten(1, 2) for part in (query[:, 1:], key, value))
+        attended = scaled_dot_product_attention(query, key, value, attn_mask=bias).unflatten(
+            1, (blocks, -1)
         )
         return self.mix(attended.transpose(2, 3).reshape(batch, -1, width)[:, :length])
 

@@ -160,11 +160,17 @@ def _from_cross_validation(variant: Variant, work: WorkFolder) -> Findings:
 
 
 def _from_saved_model(variant: Variant, work: WorkFolder) -> Findings:
+    from intentinf.recognition.prediction import evidence_under
+
     assert variant.model is not None
     assert variant.sequences is not None
     timings: dict[str, float] = {}
     with timed(timings, "evidence"):
-        evidence = variant.model.evidence(variant.sequences)
+        model, settings = variant.model, variant.settings
+        prior = resolve_prior(settings.inference.prior, model.intentions, model.calibration.prior)
+        priors = np.broadcast_to(prior, (len(variant.sequences), len(prior)))
+        evidence = evidence_under(model, variant.sequences, priors, settings.tracker.switch_rate)
+        evidence = replace(evidence, prior=model.calibration.prior)
     findings = Findings(evidence, timings=timings, notes=list(variant.notes))
     findings.explained = variant.model, variant.sequences
     if not len(variant.model.trained_on) and (variant.sequences.labels >= 0).any():

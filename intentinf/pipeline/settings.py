@@ -31,9 +31,9 @@ from intentinf.training.config import Recipe, TrainerConfig
 GROUPS: dict[str, dict[str, Any]] = {"dataset": DATASETS, "model": NETWORKS, "sampler": SAMPLERS}
 LEARNING_TASKS = ("train", "cross_validate")
 FOLDER_TASKS = (*LEARNING_TASKS, "infer", "predict")  # each ends in a result folder
-TASKS = (*FOLDER_TASKS, "describe", "track", "doctor")
+TASKS = (*FOLDER_TASKS, "describe", "track", "export", "doctor")
 # The key that names a task's input, and the tasks that take it.
-INPUTS = {"from_dir": ("infer",), "model_dir": ("predict", "track")}
+INPUTS = {"from_dir": ("infer",), "model_dir": ("predict", "track", "export")}
 OWN_CODE = {"model": "the network's code", "sources": "the sources' code"}
 logger = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ class Settings:
     baselines: bool = True
     user_folds: Any = 5  # of task=cross_validate: a number, or each
     max_sessions: int = 10_000  # that task=track keeps open
+    sessions_file: str | None = None  # where task=track keeps its sessions while it is stopped
     threads: int = 1  # the most that a training job uses; small networks gain nothing from more
     sampling_jobs: int = 0  # above 0, the sampler's shards are a second multirun of this many jobs
     dataset: Any = MISSING
@@ -86,6 +87,8 @@ class Settings:
                 raise InputError(f"task={self.task} needs {key}=PATH; see --help.")
             if self.task not in tasks and getattr(self, key):
                 raise InputError(f"{key} does nothing in task={self.task}; add task={tasks[0]}.")
+        if self.task != "track" and self.sessions_file:
+            raise InputError(f"sessions_file does nothing in task={self.task}; add task=track.")
         if self.task != "infer" and self.inference.calibrate_on:
             raise InputError("inference.calibrate_on is for task=infer; a model calibrates itself.")
         if self.task != "train" and self.intention != "all":

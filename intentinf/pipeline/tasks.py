@@ -1,6 +1,7 @@
 """What Hydra runs for each job. Every task imports only the libraries that it needs."""
 
 import sys
+from pathlib import Path
 
 from omegaconf import DictConfig
 
@@ -16,7 +17,8 @@ def run_job(config: DictConfig) -> float | None:
         from intentinf.pipeline.jobs import learn
 
         return learn(settings)
-    if task := {"describe": _describe, "track": _track, "doctor": _doctor}.get(settings.task):
+    tasks = {"describe": _describe, "track": _track, "export": _export, "doctor": _doctor}
+    if task := tasks.get(settings.task):
         task(settings)
     return None
 
@@ -33,7 +35,16 @@ def _track(settings: Settings) -> None:
 
     model, inference = load_model(settings), settings.inference
     options = {**vars(settings.tracker), "prior": inference.prior, "alpha": inference.alpha}
-    serve(lambda: model.track(**options), sys.stdin.buffer, sys.stdout, settings.max_sessions)
+    saved = Path(settings.sessions_file).expanduser() if settings.sessions_file else None
+    serve(model.sessions(**options), sys.stdin.buffer, sys.stdout, settings.max_sessions, saved)
+
+
+def _export(settings: Settings) -> None:
+    from intentinf.pipeline.variant import load_model
+
+    path = Path(settings.output_dir).expanduser() / "model.onnx"
+    load_model(settings).export(path, settings.inference.prior)
+    print(path)
 
 
 def _doctor(settings: Settings) -> None:

@@ -109,6 +109,7 @@ class Inputs:
         variant.intentions = tuple(model.intentions)
         files = sorted(Path(str(settings.model_dir)).expanduser().iterdir())
         variant.identity["the model"] = [file_digest(path) for path in files if path.is_file()]
+        variant.identity["tracker"] = {"switch_rate": settings.tracker.switch_rate}
         dataset = settings.dataset
         if hasattr(dataset, "case_sensitive"):
             dataset = replace(dataset, case_sensitive=model.vocabulary.case_sensitive)

@@ -12,6 +12,7 @@ SOURCES = {
     for name in ("counts", "habits", "histograms", "trees")
 }
 SOURCE_TARGETS = {name: source["_target_"] for name, source in SOURCES.items()}
+ERROR_RATES = (0.2, 0.1, 0.05, 0.01)  # those that reports and exported models have thresholds for
 INGREDIENTS = ("repetition", "action", "length", "tail", "conflict")
 
 

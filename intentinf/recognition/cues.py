@@ -122,12 +122,17 @@ class Cues:
                 named[column] = named[column].map(numbers).astype(np.float32)
         return torch.tensor(named.to_numpy(np.float32))
 
-    def row(self, given: Mapping[str, Any]) -> Tensor:
-        """`cells` of one step."""
-        cells = ((given.get(column, np.nan), numbers) for column, numbers in self.columns.items())
+    def rows(self, steps: Sequence[Mapping[str, Any]]) -> Tensor:
+        """`cells` of steps that come as dictionaries."""
+
+        def cell(step: Mapping[str, Any], column: str, numbers: dict[str, int]) -> float:
+            return (
+                numbers.get(step.get(column, ""), np.nan) if numbers else step.get(column, np.nan)
+            )
+
         return torch.tensor(
-            [[numbers.get(cell, np.nan) if numbers else cell for cell, numbers in cells]]
-        )
+            [[cell(step, *own) for own in self.columns.items()] for step in steps]
+        ).float()
 
     def levels(self, cells: Tensor) -> Tensor:
         """Steps × scales."""
@@ -140,6 +145,8 @@ class Cues:
 
     def for_networks(self, levels: Tensor) -> Tensor:
         """The values from −2 to 2. A missing one is 0, as the median is."""
+        if not self.each:
+            return levels.float()
         values = self.values(levels)
         return (4 * values - 2) * (values > 0)
 

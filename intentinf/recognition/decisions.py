@@ -53,13 +53,30 @@ class HeldOut:
         seen = prefix_lengths(self.misfit.lengths, TEN_FRACTIONS)
         return float(surprise(self.probability(prior).at_prefixes(seen), self.labels).mean())
 
+    def novelties(self, misfit: Ragged) -> np.ndarray:
+        """The first answer of `novelty` after every step."""
+        found, seen = (
+            np.empty(len(misfit.values)),
+            np.minimum(misfit.positions + 1, self.misfit.lengths.max()),
+        )
+        order = np.argsort(seen, kind="stable")
+        for steps in np.split(order, np.flatnonzero(np.diff(seen[order])) + 1):
+            found[steps] = np.searchsorted(
+                np.sort(self._misfits_after(seen[steps[0]])), misfit.values[steps]
+            )
+        return found / (len(self.labels) + 1)
+
+    def _misfits_after(self, n_actions: int) -> np.ndarray:
+        return self.misfit.values[
+            self.misfit.offsets[:-1] + np.minimum(n_actions, self.misfit.lengths) - 1
+        ]
+
     def novelty(self, misfit: float, n_actions: int) -> tuple[float, bool | None]:
         """The share of held-out sequences that fitted better after as many actions.
 
         Also whether that makes the behaviour unfamiliar, if there are enough of them to say.
         """
-        seen = np.minimum(n_actions, self.misfit.lengths)[:, None]
-        better, ranks = int((self.misfit.at_prefixes(seen) < misfit).sum()), len(seen) + 1
+        better, ranks = int((self._misfits_after(n_actions) < misfit).sum()), len(self.labels) + 1
         return better / ranks, _ONE_IN * (ranks - better) <= ranks if ranks >= _ONE_IN else None
 
 

@@ -31,15 +31,17 @@ from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import SOURCE_TARGETS, TrackerConfig
 from intentinf.recognition.cues import Cue, Cues, Scales
 from intentinf.recognition.decisions import HeldOut
+from intentinf.recognition.hypotheses import Hypotheses
 from intentinf.recognition.observing import Observer
-from intentinf.recognition.pooling import Pooling, Tally
+from intentinf.recognition.pooling import Pooling, Tally, misfit
+from intentinf.recognition.sessions import Sessions
 from intentinf.recognition.sources import Source
 from intentinf.recognition.sources.ensemble import Description, Sources
 from intentinf.recognition.sources.networks import Networks, new_network
 from intentinf.recognition.step import Step
 from intentinf.recognition.tracker import Tracker
 
-_CELLS_PER_CHUNK = 1_000_000  # steps × intentions
+_CELLS_PER_CHUNK = 3_000_000  # steps × sources × intentions
 _BUILT_IN = {name: config._target_ for name, config in NETWORKS.items()} | SOURCE_TARGETS
 
 logger = logging.getLogger(__name__)
@@ -84,26 +86,38 @@ class Model:
     def observer(self) -> Observer:
         return Observer(self.vocabulary, self.sources.cues, self.schema.features)
 
+    @cached_property
+    def hypotheses(self) -> Hypotheses:
+        return Hypotheses(self.step)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same model, wherever it is loaded."""
+        return storage.digest_of(self._stored()[1], [self.intentions, self.actions])
+
     def predict(
         self,
         events: Events,
         *,
-        prior: Prior = InferenceConfig.prior,
-        fractions: Sequence[float] = (1.0,),
+        prior: Prior | pd.DataFrame = InferenceConfig.prior,
+        fractions: Sequence[float] | str = (1.0,),
         alpha: float = InferenceConfig.alpha,
         sampler: SamplerChoice = "filter",
+        switch_rate: float = TrackerConfig.switch_rate,
         seed: int = 0,
         **reading: Any,
     ) -> pd.DataFrame:
-        """The rows of `posteriors.csv` for a log; `reading` takes the keys of `dataset=events`."""
-        from intentinf.bayes.inference import infer
+        """The rows of `posteriors.csv` for a log; `reading` takes the keys of `dataset=events`.
+
+        `fractions="each"` gives every step. A DataFrame as `prior` has a row for each sequence id.
+        """
+        from intentinf.recognition.prediction import predict
 
         reading = {"case_sensitive": self.vocabulary.case_sensitive, **reading}
         sequences = read_events(events, reading, for_training=False, saved=self.schema)
         for note in self.mismatches(sequences):
             logger.warning("%s", note)
-        evidence = self.evidence(sequences)
-        return infer(evidence, fractions, alpha, sampler, seed, prior=prior).to_frame()
+        return predict(self, sequences, prior, fractions, switch_rate, alpha, sampler, seed)
 
     def track(
         self,
@@ -113,12 +127,33 @@ class Model:
         switch_rate: float = TrackerConfig.switch_rate,
         share_window: int = TrackerConfig.share_window,
         alpha: float = InferenceConfig.alpha,
+        state: bytes | None = None,
     ) -> Tracker:
-        """A tracker for one person. `TrackerConfig` explains the options."""
+        """A tracker for one person. `TrackerConfig` explains the options.
+
+        With a `state` it goes on where that tracker stood, under its options.
+        """
         config = TrackerConfig(error_rate, switch_rate, share_window)
         check_alpha(alpha)
+        if state is None:
+            return Tracker(self, prior, alpha, config)
+        tracker = Tracker.restored(self, state)
+        if config not in (TrackerConfig(), tracker.config):
+            raise InputError(f"This state goes on with its own options: {tracker.config}.")
+        if prior is not InferenceConfig.prior:
+            tracker.prior = prior
+        return tracker
+
+    def sessions(self, prior: Prior = InferenceConfig.prior, **options: Any) -> Sessions:
+        """Trackers for many people, with the options of `track`."""
+        return Sessions(self, self.track(prior, **options))
+
+    def export(self, path: str | PathLike[str], prior: Prior = InferenceConfig.prior) -> None:
+        """Write the whole calibrated step as one ONNX file."""
+        from intentinf.recognition.exporting import export
+
         weights = resolve_prior(prior, self.intentions, self.calibration.prior)
-        return Tracker(self.step, self.calibration, self.observer, weights, alpha, config)
+        export(self, Path(path).expanduser(), weights)
 
     def evidence(self, sequences: Sequences) -> Evidence:
         """The networks' evidence and the pooled one, for every sequence."""
@@ -128,15 +163,21 @@ class Model:
         trained_on = np.isin(fingerprints(sequences), self.trained_on)
         split = sequences.table["split"].mask(trained_on & ~sequences.is_training, TRAIN)
         encoded = self.encode(sequences.assign(intention=truth, split=split))
-        chunks = encoded.actions.offsets[:-1] * len(self.intentions) // _CELLS_PER_CHUNK
-        read = (self.sources.read(encoded.take(chunks == chunk)) for chunk in np.unique(chunks))
+        width = len(self.intentions) * len(self.sources.names)
+        chunks = encoded.actions.offsets[:-1] * width // _CELLS_PER_CHUNK
+        pooled, misfits, held_out = [], [], self.calibration.held_out
+        for chunk in np.unique(chunks):
+            read = self.sources.read(encoded.take(chunks == chunk))
+            pooled.append(self.calibration.pool(read))
+            misfits.append(misfit(read))
         return replace(
-            Evidence.join(list(map(self.calibration.pool, read))),
+            Evidence.join(pooled),
             actions=sequences.actions,
             action_names=sequences.action_names,
             simulated=sequences.simulated or self.simulated,
             virtual_users=sequences.virtual_users,
             trained_on=trained_on,
+            novelty=held_out.novelties(Ragged.join(misfits)) if held_out else None,
         )
 
     def encode(self, sequences: Sequences) -> Sequences:
@@ -176,6 +217,9 @@ class Model:
         return notes
 
     def save(self, path: str | PathLike[str]) -> None:
+        storage.write(Path(path).expanduser(), *self._stored())
+
+    def _stored(self) -> tuple[storage.Card, storage.Arrays]:
         jobs, held_out = self.sources.networks.jobs, self.calibration.held_out
         cues, without_cues = self.sources.cues, self.calibration.without_cues
         card = {
@@ -199,7 +243,7 @@ class Model:
         for name, record in {"held_out": held_out, "without_cues": without_cues}.items():
             if record:
                 arrays[name] = record.arrays
-        storage.write(Path(path).expanduser(), card, arrays)
+        return card, arrays
 
 
 def load(

@@ -2,10 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -49,30 +49,46 @@ def _number(value: Any) -> float:
     return np.nan if isinstance(value, str) and re.match(NO_NUMBER, value.strip()) else float(value)
 
 
+class Report(NamedTuple):
+    """One step, checked."""
+
+    token: int
+    candidates: Candidates | None
+    time: float
+    cells: dict[str, float | str]  # by column of `Sequences.steps`
+
+
 class Observer:
     def __init__(self, vocabulary: Vocabulary, cues: Cues, features: Collection[str]) -> None:
         """`features` are all that the model was given, be they of use or not."""
         self.vocabulary, self.cues = vocabulary, cues
         own = [column.removeprefix(FEATURE) for column in cues.columns if column != GAP]
         self._features = dict.fromkeys([*features, *own])
-        self._no_levels = torch.zeros_like(cues.cue_of_scale)[None]
 
-    def observe(
-        self, action: Action, gap: float, features: Mapping[str, Any] | None
-    ) -> Observation:
-        token, candidates = self._action(action)
-        if not isinstance(features, Mapping | pd.Series | None):
+    def report(self, action: Action, time: Time, features: Mapping[str, Any] | None) -> Report:
+        if features is not None and not isinstance(features, Mapping | pd.Series):
             raise InputError(f"features must give values by name, not be {features!r}.")
-        cells = dict(self._cells({} if features is None else features))
-        if gap >= 0:
-            cells[GAP] = gap
-        levels = (
-            self.cues.levels(self.cues.row(cells)) if cells and self.cues.each else self._no_levels
+        now = seconds(time) if time is not None and GAP in self.cues.columns else np.nan
+        return Report(
+            *self._action(action), now, {} if features is None else dict(self._cells(features))
         )
-        return Observation(torch.tensor([token]), levels, Options.at(candidates, np.arange(1)))
+
+    def observe(self, reports: Sequence[Report], gaps: Sequence[float]) -> Observation:
+        levels = torch.zeros(len(reports), 0, dtype=torch.int64)
+        if self.cues.each:
+            rows = [
+                report.cells | {GAP: round(gap, 5) if gap >= 0 else np.nan}
+                for report, gap in zip(reports, gaps, strict=True)
+            ]
+            levels = self.cues.levels(self.cues.rows(rows))
+        tokens, options = np.array([report.token for report in reports]), None
+        if any(report.candidates for report in reports):
+            each = (own.candidates or Candidates.certain(np.array([own.token])) for own in reports)
+            options = Options.at(Candidates.join(list(each)), np.arange(len(reports)))
+        return Observation(torch.from_numpy(tokens), levels, options)
 
     def _action(self, action: Action) -> tuple[int, Candidates | None]:
-        if not isinstance(action, Mapping | pd.Series):
+        if isinstance(action, str) or not isinstance(action, Mapping | pd.Series):
             return self._token(action), None
         merged: dict[str, float] = {}
         for name, chance in action.items():

@@ -1,64 +1,153 @@
 """Trackers for many sessions at once, over JSON lines."""
 
+import base64
 import json
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, TextIO
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
 
+from intentinf.atomic import atomic
+from intentinf.bayes.probability import resolve_prior
 from intentinf.errors import InputError
-from intentinf.recognition.tracker import Tracker
+from intentinf.recognition.sessions import Sessions
 
 MAX_LINE_BYTES = 65_536
-_KEYS = {"session", "action", "time", "features", "close"}
+_STEP_KEYS = ("time", "features", "prior")
+_KEYS = {"session", "action", "close", *_STEP_KEYS}
 
 Message = dict[str, Any]
 
 
-def serve(new_tracker: Callable[[], Tracker], lines: BinaryIO, out: TextIO, cap: int) -> None:
-    """Answer each line as it arrives. A bad line gets an error, and the stream goes on."""
-    new_tracker()  # bad options fail before the first line, not at each
-    sessions = _Sessions(new_tracker, cap)
-    for number, line in enumerate(_bounded(lines), start=1):
-        if line.isspace() and len(line) <= MAX_LINE_BYTES:
-            continue
+def serve(sessions: Sessions, lines: Any, out: TextIO, cap: int, saved: Path | None = None) -> None:
+    """Answer the waiting lines in one pass. A bad one gets an error, and the stream goes on.
+
+    `lines` is a binary stream. `saved` keeps the open sessions from one run to the next.
+    """
+    server, number = _Server(sessions, cap), 0
+    if saved:
+        server.take_up(saved)
+        server.save(saved)  # so that a file that cannot be written stops it now
+    try:
+        for waiting in _waiting(lines):
+            with _unbroken():
+                for line in waiting:
+                    number += 1
+                    if line.strip() or len(line) > MAX_LINE_BYTES:
+                        server.take(line, number)
+                out.writelines(json.dumps(reply) + "\n" for reply in server.answers())
+                out.flush()
+    finally:
+        if saved:
+            with _unbroken():
+                server.save(saved)
+
+
+class _Server:
+    def __init__(self, sessions: Sessions, cap: int) -> None:
+        self._sessions, self._cap = sessions, cap
+        self._names: dict[str, str | int] = {}  # as they were written, idlest first
+        self._pending: dict[str, Message] = {}
+        self._replies: list[Message] = []
+
+    def take(self, line: bytes, number: int) -> None:
         try:
-            replies = sessions.handle(_parse(line))
+            self._handle(_parse(line))
         except InputError as error:
-            replies = [{"line": number, "error": str(error)}]
-        out.writelines(json.dumps(reply) + "\n" for reply in replies)
-        out.flush()
+            self._reply({"line": number, "error": str(error)})
 
-
-class _Sessions:
-    def __init__(self, new_tracker: Callable[[], Tracker], cap: int) -> None:
-        self._new_tracker, self._cap = new_tracker, cap
-        self._open: OrderedDict[str, tuple[str | int, Tracker]] = OrderedDict()  # idlest first
-
-    def handle(self, message: Message) -> list[Message]:
-        session = message.get("session", "")
-        key, replies = str(session), []
-        if "action" in message:
-            tracker = self._open[key][1] if key in self._open else self._new_tracker()
-            cues = {name: message.get(name) for name in ("time", "features")}
-            replies.append({"session": session, **vars(tracker.update(message["action"], **cues))})
-            self._open[key] = session, tracker
-            self._open.move_to_end(key)
-        if message.get("close"):
-            if self._open.pop(key, None) is None:
-                raise InputError(f"The session {session!r} is not open.")
-            replies.append({"session": session, "closed": "on request"})
-        if len(self._open) > self._cap:
-            idlest, _ = self._open.popitem(last=False)[1]
-            replies.append({"session": idlest, "closed": f"idlest of over {self._cap} sessions"})
+    def answers(self) -> list[Message]:
+        self._advance()
+        replies, self._replies = self._replies, []
         return replies
 
+    def save(self, path: Path) -> None:
+        with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+            for key, name in self._names.items():
+                state = base64.b64encode(self._sessions[key].state()).decode()
+                print(json.dumps({"session": name, "state": state}), file=file)
 
-def _bounded(lines: BinaryIO) -> Iterator[bytes]:
-    """Lines, of which an overlong one is cut and its rest skipped."""
-    while line := lines.readline(MAX_LINE_BYTES + 1):
-        yield line
-        while len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-            line = lines.readline(MAX_LINE_BYTES + 1)
+    def take_up(self, path: Path) -> None:
+        try:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                for entry in map(json.loads, file):
+                    key = str(entry["session"])
+                    self._sessions.open(key, state=base64.b64decode(entry["state"]))
+                    self._names[key] = entry["session"]
+        except (KeyError, TypeError, ValueError) as error:
+            cause = error if isinstance(error, InputError) else "It holds no saved sessions."
+            raise InputError(
+                f"Cannot go on from {path}. {cause} Move it away to start anew."
+            ) from error
+
+    def _handle(self, message: Message) -> None:
+        name, model = message.get("session", ""), self._sessions.model
+        key = str(name)
+        if message.get("prior") is not None:
+            resolve_prior(message["prior"], model.intentions)
+        if "action" in message:
+            model.observer.report(message["action"], message.get("time"), message.get("features"))
+            if key in self._pending:
+                self._advance()
+            self._pending[key] = message
+            self._names.pop(key, None)
+            self._names[key] = name
+        if message.get("close"):
+            if key not in self._names:
+                raise InputError(f"The session {name!r} is not open.")
+            self._close(key, name, "on request")
+        while len(self._names) > self._cap:
+            self._close(*next(iter(self._names.items())), f"idlest of over {self._cap} sessions")
+
+    def _close(self, key: str, name: str | int, why: str) -> None:
+        self._reply({"session": name, "closed": why})
+        self._sessions.close(key)
+        del self._names[key]
+
+    def _reply(self, reply: Message) -> None:
+        self._advance()  # Replies keep the order of the lines.
+        self._replies.append(reply)
+
+    def _advance(self) -> None:
+        pending, self._pending = self._pending, {}
+        columns = {key: [each.get(key) for each in pending.values()] for key in _STEP_KEYS}
+        self._sessions.update(
+            list(pending), [each["action"] for each in pending.values()], **columns
+        )
+        self._replies += [
+            {"session": message.get("session", ""), **vars(self._sessions[key].belief)}
+            for key, message in pending.items()
+        ]
+
+
+def _waiting(lines: Any) -> Iterator[list[bytes]]:
+    """The whole lines that each read brings. One read never waits for more than its first byte."""
+    begun = b""
+    while chunk := lines.read1(MAX_LINE_BYTES):
+        *whole, begun = (begun + chunk).split(b"\n")
+        begun = begun[: MAX_LINE_BYTES + 1]  # enough to refuse it
+        yield whole
+    yield [begun]
+
+
+@contextmanager
+def _unbroken() -> Iterator[None]:
+    """A signal to stop waits, so that the sessions that are saved are those that were answered."""
+    caught: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    handlers = {
+        stop: signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+    for number in caught[:1]:
+        signal.raise_signal(number)
 
 
 def _parse(line: bytes) -> Message:

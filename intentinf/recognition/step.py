@@ -34,10 +34,6 @@ class State(NamedTuple):
         """Streams × intentions × actions: what the networks expect."""
         return self.sources[0][0]
 
-    @property
-    def misfit(self) -> Tensor:
-        return -self.fit.amax(-1) / self.n_steps
-
 
 class Outcome(NamedTuple):
     pooled: Pooled  # all steps so far

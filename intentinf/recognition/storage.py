@@ -31,13 +31,7 @@ def write(folder: Path, card: Card, arrays: Arrays) -> None:
     taken = folder.is_file() or any(folder.glob("[!.]*"))
     if taken and not any(folder.glob(_ARRAYS.format("*"))):
         raise InputError(f"{folder} holds something other than a model; save to a new folder.")
-    content = safetensors.torch.save(
-        {
-            f"{group}/{name}": torch.as_tensor(value).contiguous().clone()
-            for group, named in arrays.items()
-            for name, value in named.items()
-        }
-    )
+    content = _content(arrays)
     digest = _digest(content)
     # Through JSON first, so that the checksum is of what will be read back.
     card = json.loads(json.dumps({"format_version": FORMAT_VERSION, **card, "arrays": digest}))
@@ -82,6 +76,20 @@ def opened(folder: Path) -> Iterator[tuple[Card, Arrays]]:
 def checksum(card: Card) -> str:
     """Of what the card says, however it is laid out. It names the arrays by their own checksum."""
     return _digest(json.dumps(card, sort_keys=True).encode())
+
+
+def digest_of(arrays: Arrays, about: Any) -> str:
+    return _digest(_content(arrays) + json.dumps(about).encode())
+
+
+def _content(arrays: Arrays) -> bytes:
+    return safetensors.torch.save(
+        {
+            f"{group}/{name}": torch.as_tensor(value).contiguous().clone()
+            for group, named in arrays.items()
+            for name, value in named.items()
+        }
+    )
 
 
 def _digest(content: bytes) -> str:

@@ -53,6 +53,8 @@ def cards(results: Results) -> list[Card]:
 def convergence(posteriors: Posteriors) -> Card:
     checks = posteriors.convergence()
     question = "Did the sampler converge?"
+    if not posteriors.has_shares:
+        return Card(question, "None ran", "With sampler=none there are no shares.")
     answer = f"{checks['flagged']:,} flagged" if checks["flagged"] else "Yes"
     passed = f"{checks['posteriors'] - checks['flagged']:,} of {checks['posteriors']:,} posteriors"
     if checks["max_rhat"] is None:

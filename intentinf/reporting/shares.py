@@ -30,10 +30,10 @@ class SplitShares:
 
     @classmethod
     def of(cls, results: Results) -> list[Self]:
-        """One for each split that has labelled sequences."""
+        """One for each split that has labelled sequences, if shares were sampled."""
         posteriors, table = results.posteriors, results.evidence.table
         parts = (posteriors.share_mean, posteriors.share_q05, posteriors.share_q95)
-        splits = table["split"].where(results.labels >= 0)
+        splits = table["split"].where((results.labels >= 0) & posteriors.has_shares)
         return [
             cls(
                 str(split),

@@ -16,7 +16,7 @@ from intentinf.atomic import atomic
 
 POSTERIOR_NUMBERS = (
     *("fraction", "n_observed", "probability"),
-    *("share_mean", "share_q05", "share_q95", "rhat", "ess_bulk"),
+    *("share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "novelty"),
 )
 _SIGNED_NUMBER = r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z"
 _FORMULA = re.compile(rf"'*(?!{_SIGNED_NUMBER})([\t\r]|\s*[=+\-@＝＋－＠].)", re.DOTALL)

@@ -66,19 +66,13 @@ def _print_scores(results: Results) -> None:
     rows = [(percent(row["fraction"]), row) for row in metrics["by_fraction"]]
     if len(rows) > _MOST_ROWS:
         rows = [rows[k] for k in np.linspace(0, len(rows) - 1, _MOST_ROWS).round().astype(int)]
-    print_table(
-        ["actions seen", "accuracy", "log loss", "top share right", "top share (ceiling)"],
-        (
-            [
-                label,
-                f"{row['accuracy']:.1%}",
-                f"{row['log_loss']:.3f}",
-                f"{row['share_accuracy']:.1%}",
-                f"{row['top_share_mean']:.2f} ({row['top_share_ceiling']:.2f})",
-            ]
-            for label, row in [*rows, ("mean", metrics["overall"])]
-        ),
-    )
+    table = [["actions seen", "accuracy", "log loss", "top share right", "top share (ceiling)"]]
+    for label, row in [*rows, ("mean", metrics["overall"])]:
+        table.append([label, f"{row['accuracy']:.1%}", f"{row['log_loss']:.3f}"])
+        if results.posteriors.has_shares:
+            top = f"{row['top_share_mean']:.2f} ({row['top_share_ceiling']:.2f})"
+            table[-1] += [f"{row['share_accuracy']:.1%}", top]
+    print_table(table[0][: len(table[-1])], table[1:])
     for name, baseline in metrics["baselines"].items():
         theirs, gap = baseline["overall"], baseline["ours_minus_baseline"]["log_loss"]
         say(

@@ -130,7 +130,7 @@ def _log_curves(run: Any, metrics: Mapping[str, Any]) -> None:
     """Log scores as history, which the default workspace overlays across runs."""
     _plot_against("fraction", "by_fraction/*", run)
     for index, row in enumerate(metrics.get("by_fraction", [])):
-        scores = {name: row[name] for name in _CURVE_SCORES}
+        scores = {name: row[name] for name in _CURVE_SCORES if name in row}
         for name, baseline in metrics["baselines"].items():
             scores[f"{name}_accuracy"] = baseline["by_fraction"][index]["accuracy"]
         run.log({"fraction": row["fraction"], **_flat(scores, "by_fraction/")})
@@ -157,7 +157,7 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
 
     frames = {table.name: table.frame for table in exhibits.tables if not table.names_actions}
     columns = [*EVIDENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
-    frames["posteriors"] = posteriors.to_frame()[columns]
+    frames["posteriors"] = posteriors.to_frame().filter(columns)
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():
             media[f"tables/{key}"] = _table(part)

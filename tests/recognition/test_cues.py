@@ -126,7 +126,7 @@ def test_explanations_name_a_long_pause(rich_model, switch_rate):
 
 
 def test_explanations_add_up_to_the_log_odds(rich_model, monkeypatch):
-    monkeypatch.setattr(tracking, "_top", lambda *parts: dict(zip(*parts, strict=True)))
+    monkeypatch.setattr(tracking, "_weightiest", dict)
     for _, rows in rich_log(6, seed=5).groupby("sequence_id"):
         for belief in follow(rich_model.track("uniform"), rows):
             odds = belief.probability[belief.leader] / belief.probability[belief.runner_up]
@@ -165,7 +165,7 @@ def test_a_served_line_takes_times_and_features(rich_model):
         {"action": {"pour": 0.9}, "time": 20, "features": {"dwell": 3}},
     ]
     out, tracker = io.StringIO(), rich_model.track()
-    serve(rich_model.track, io.BytesIO("\n".join(map(json.dumps, lines)).encode()), out, 9)
+    serve(rich_model.sessions(), io.BytesIO("\n".join(map(json.dumps, lines)).encode()), out, 9)
     found = [json.loads(reply)["probability"] for reply in out.getvalue().splitlines()]
     assert found == [tracker.update(**line).probability for line in lines]
 

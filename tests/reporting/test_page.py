@@ -1,11 +1,8 @@
-import os
-import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from intentinf.data.sequences import Sequences
 from intentinf.evaluation.metrics import score
@@ -15,20 +12,6 @@ from intentinf.reporting.page import write_report
 from intentinf.reporting.terminal import print_summary
 
 AWKWARD = ("</script><b id=x>", "$\\frac{a$ & $b$", "お茶 \U00010348", "_[red]\x1b[2J :tea:")
-OFF_THE_NETWORK = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = [*filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))]
-    if not found and not os.environ.get("CI"):
-        pytest.skip("no Chromium on PATH")
-    assert found, "CI needs Chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found[0], args=OFF_THE_NETWORK)
 
 
 @pytest.fixture

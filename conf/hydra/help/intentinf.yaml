@@ -15,6 +15,7 @@ template: |-
     task=infer from_dir=DIR             the Bayesian stage again, from DIR's evidence or an .npz
     task=predict model_dir=DIR/model    a saved model on the data set
     task=track model_dir=DIR/model      live beliefs; JSON lines in and out
+    task=export model_dir=DIR/model     the whole model as output_dir/model.onnx
     task=cross_validate                 scores by cross-validation within the training data
     task=doctor                         versions, CmdStan, compiler, GPU and W&B, with fixes
 

@@ -103,8 +103,10 @@ class Sources(nn.Module):
             choose = torch.where if isinstance(new, Tensor) else np.where
             return choose(is_known.view(-1, *[1] * (new.ndim - 1)), new, old)
 
-        joined = if_known(torch.cat(evidence, dim=1).double(), 0.0)
-        return joined, map_state(if_known, following, state)
+        joined = torch.cat(evidence, dim=1).double()
+        if not torch.compiler.is_compiling() and is_known.all():  # An exported step has no branch.
+            return joined, following
+        return if_known(joined, 0.0), map_state(if_known, following, state)
 
 
 @torch.no_grad()

@@ -92,7 +92,7 @@ class Habits(Source):
     def _log_p(self, previous: Tensor, actions: Tensor, repeats: Tensor, total: Tensor) -> Tensor:
         """Streams × names × intentions × actions."""
         kinds = self.kinds[actions]
-        transition = self.log_p[self.kinds[previous, None], kinds]
+        transition = self.log_p[self.kinds[previous, None], kinds].double()
         urge = (self.urges[kinds, repeats] / total[:, None]).log()
         return torch.stack([transition, urge], dim=1).mT + self.log_part[actions][:, None, None]
 

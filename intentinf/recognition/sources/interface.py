@@ -31,14 +31,9 @@ class Observation(NamedTuple):
             Options.at(sequences.candidates, steps),
         )
 
-    def repeated(self, n_streams: int) -> Self:
-        """One stream's observation, for each of several."""
-        if n_streams == 1:
-            return self
-        action, levels, *options = (
-            part.repeat_interleave(n_streams, 0) for part in (*self[:2], *(self.candidates or ()))
-        )
-        return type(self)(action, levels, Options(*options) if options else None)
+    def take(self, streams: Tensor) -> Self:
+        candidates = self.candidates and Options(*(part[streams] for part in self.candidates))
+        return type(self)(self.action[streams], self.levels[streams], candidates)
 
     def log_likelihood(self, of_actions: Callable[[Tensor], Tensor]) -> Tensor:
         """Marginalised over the true action, given log probabilities of streams × K actions that
@@ -75,6 +70,13 @@ def map_state(change: Callable[..., Any], *states: Any) -> Any:
         return change(*states)
     parts = [map_state(change, *part) for part in zip(*states, strict=True)]
     return getattr(type(states[0]), "_make", tuple)(parts)
+
+
+def leaves(state: Any) -> list[Any]:
+    """Its arrays, in the order of `map_state`."""
+    return (
+        [leaf for part in state for leaf in leaves(part)] if isinstance(state, tuple) else [state]
+    )
 
 
 class Source(SizedByData):

@@ -55,7 +55,9 @@ class Networks(Source):
 
     def step(self, state: tuple[Tensor, Any], observation: Observation) -> tuple[Tensor, Any]:
         log_next, memory = state
-        evidence = observation.log_likelihood(lambda own: log_next.take_along_dim(own[:, None], 2))
+        evidence = observation.log_likelihood(
+            lambda own: log_next.gather(2, own[:, None].expand(-1, self.n_intentions, -1))
+        )
         return evidence[:, None], self._advance(memory, observation)
 
     def read(self, sequences: Sequences) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Boosted trees that classify the steps so far. A change in their log odds is evidence."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,7 @@ class Trees(Source):
         self.n_intentions, self.summary = n_intentions, Summary(n_actions, cues)
         self.rounds, self.leaves, self.learning_rate, self.l2 = rounds, leaves, learning_rate, l2
         self.names = ("trees", *(f"trees:{name}" for name in cues.names))
+        self._always = torch.eye(1, len(self.names))
         self._forest_of_scale = torch.eye(len(self.names))[1 + cues.cue_of_scale]
         for name in _Tree._fields:
             self.register_buffer(name, torch.zeros(0))
@@ -98,7 +100,9 @@ class Trees(Source):
         self, state: tuple[Running, Tensor], observation: Observation
     ) -> tuple[Tensor, tuple[Running, Tensor]]:
         rows, running = self.summary.step(state[0], observation)
-        log_odds = self._log_odds(rows) * self._speaks(running[2])[:, :, None]
+        log_odds = self._log_odds(rows)
+        if len(self.names) > 1:
+            log_odds = log_odds * self._speaks(running[2])[:, :, None]
         return log_odds.double() - state[1], (running, log_odds)
 
     def read(self, sequences: Sequences) -> np.ndarray:
@@ -130,13 +134,17 @@ class Trees(Source):
 
     def _speaks(self, latest: Tensor) -> Tensor:
         """Steps × forests: a cue's is silent until that cue has been given."""
-        return latest.float() @ self._forest_of_scale + torch.eye(1, len(self.names)) > 0
+        return torch.addmm(self._always, latest.float(), self._forest_of_scale) > 0
 
     def _log_odds(self, rows: Tensor) -> Tensor:
         """Steps × forests × intentions."""
         answers = (rows.T[self.columns] > self.thresholds[..., None]) * 2.0 - 1
-        is_reached = self.paths.mT @ answers == self.paths.abs().sum(-2)[..., None]
+        is_reached = self.paths.mT @ answers == self._depths
         return (self.values.flatten(1, 2).mT @ is_reached.flatten(1, 2).float()).permute(2, 0, 1)
+
+    @cached_property
+    def _depths(self) -> Tensor:
+        return self.paths.abs().sum(-2)[..., None]
 
     def _grow(
         self,

@@ -1,0 +1,3 @@
+# The probability alone; the share's columns stay empty.
+_target_: intentinf.bayes.config.NoSamplerConfig
+name: none

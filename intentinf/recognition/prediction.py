@@ -1,0 +1,90 @@
+"""A model's answers on a whole log, as rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.inference import infer
+from intentinf.bayes.probability import Prior, resolve_prior
+from intentinf.data.labels import listed
+from intentinf.data.sequences import Sequences
+from intentinf.errors import InputError
+from intentinf.recognition.sources import Observation
+from intentinf.recognition.tracker import advance_all
+
+if TYPE_CHECKING:
+    from intentinf.recognition.model import Model
+
+_CELLS_PER_PART = 10_000_000  # steps × intentions
+_STREAMS_AT_ONCE = 64
+
+
+def predict(
+    model: "Model",
+    sequences: Sequences,
+    prior: Prior | pd.DataFrame,
+    fractions: Sequence[float] | str,
+    switch_rate: float,
+    *sampling: Any,
+) -> pd.DataFrame:
+    """`sampling` is what follows `fractions` in `infer`."""
+    priors = _priors(model, sequences, prior)
+    is_each = isinstance(fractions, str) and fractions == "each"
+
+    def frames(members: np.ndarray) -> Iterator[pd.DataFrame]:
+        evidence = evidence_under(model, sequences.take(members), priors[members], switch_rate)
+        lengths = evidence.steps.lengths
+        # A step is a fraction of its sequence, so those of one length share their fractions.
+        for length in np.unique(lengths) if is_each else [None]:
+            chosen = lengths == length if length else lengths > 0
+            own: Any = np.arange(1, length + 1) / length if length else fractions
+            frame = infer(evidence.take(chosen), own, *sampling).to_frame()
+            yield frame.set_axis(members[chosen].repeat(len(frame) // chosen.sum()))
+
+    parts = sequences.actions.offsets[:-1] * len(model.intentions) // _CELLS_PER_PART
+    members = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1)
+    rows = pd.concat(frame for own in members for frame in frames(own))
+    return (rows.sort_index(kind="stable") if is_each else rows).reset_index(drop=True)
+
+
+def evidence_under(
+    model: "Model", sequences: Sequences, priors: np.ndarray, switch_rate: float
+) -> Evidence:
+    """With a prior for each sequence. With a `switch_rate`, it gives a tracker's probabilities."""
+    evidence = replace(model.evidence(sequences), prior=priors)
+    if not switch_rate:
+        return evidence
+    encoded, steps = model.encode(sequences), evidence.steps
+    probability, novelty = np.empty(evidence.log_p.values.shape), np.empty(len(steps.values))
+    order = np.argsort(-steps.lengths, kind="stable")
+    for group in np.split(order, range(_STREAMS_AT_ONCE, len(order), _STREAMS_AT_ONCE)):
+        trackers = [model.track(prior, switch_rate=switch_rate) for prior in priors[group]]
+        for position in range(steps.lengths[group[0]]):
+            at = steps.offsets[group[steps.lengths[group] > position]] + position
+            probability[at] = advance_all(trackers[: len(at)], Observation.at(encoded, at))
+            novelty[at] = [tracker.novelty[0] for tracker in trackers[: len(at)]]
+    possible = priors[steps.owners] > 0
+    likelihood = np.divide(
+        probability, priors[steps.owners], np.ones_like(probability), where=possible
+    )
+    with np.errstate(divide="ignore"):
+        evidence = evidence.pooled_to(steps.like(np.log(likelihood)))
+    return replace(evidence, novelty=None if evidence.novelty is None else novelty)
+
+
+def _priors(model: "Model", sequences: Sequences, prior: Prior | pd.DataFrame) -> np.ndarray:
+    """Sequences × intentions."""
+    if not isinstance(prior, pd.DataFrame):
+        weights = resolve_prior(prior, model.intentions, model.calibration.prior)
+        return np.broadcast_to(weights, (len(sequences), len(weights)))
+    table = prior.set_index("sequence_id") if "sequence_id" in prior else prior
+    table, ids = table.rename(index=str), sequences.table["sequence_id"]
+    if wrong := [*table.index[table.index.duplicated()], *ids[~ids.isin(table.index)]]:
+        raise InputError(f"The prior needs exactly one row for the sequence {listed(wrong)}.")
+    return np.array(
+        [resolve_prior(row, model.intentions) for row in table.loc[ids].to_dict("records")]
+    )
