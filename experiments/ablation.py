@@ -13,40 +13,40 @@ from intentinf.networks.config import NETWORKS
 from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import INGREDIENTS, CalibrationConfig
 from intentinf.recognition.cues import ACTIONS
-from intentinf.training.calibrating import Trial, fit_calibration
+from intentinf.training.calibrating import Rehearsal, fit_calibration
 from intentinf.training.config import Recipe
 from intentinf.training.examples import TrainingSet
-from intentinf.training.fitting import networks_of, train_all, try_out
+from intentinf.training.fitting import networks_of, rehearse, train_all
 
 LEFT_OUT = ("network", "unigram,bigram", "transition,urge", "histogram", "trees", *INGREDIENTS)
 
 
-def trial_of(sequences: Sequences, recipe: Recipe) -> Trial:
+def rehearsal_of(sequences: Sequences, recipe: Recipe) -> Rehearsal:
     training = TrainingSet.of(sequences, recipe)
     networks = networks_of(training, train_all(training, recipe))
-    return try_out(training, recipe, networks, training.sequences.is_training)
+    return rehearse(training, recipe, networks, training.sequences.is_training)
 
 
-def calibrated(trial: Trial, **config: object) -> Calibration:
-    prior = learn_prior(trial.evidence.labels, len(trial.evidence.intentions))
-    return fit_calibration(trial, prior, CalibrationConfig(**config), seed=0)
+def calibrated(rehearsal: Rehearsal, **config: object) -> Calibration:
+    prior = learn_prior(rehearsal.evidence.labels, len(rehearsal.evidence.intentions))
+    return fit_calibration(rehearsal, prior, CalibrationConfig(**config), seed=0)
 
 
 def scores(sequences: Sequences) -> Iterator[tuple[str, float]]:
-    trial = trial_of(sequences, Recipe())
-    default = calibrated(trial)
+    rehearsal = rehearsal_of(sequences, Recipe())
+    default = calibrated(rehearsal)
     yield "default", default.validation_score
     yield "Times and features missing", default.log_losses[ACTIONS]
     never = default
-    if trial.without_cues:
+    if rehearsal.without_cues:
         bare = replace(sequences, steps=sequences.steps[["action"]])
-        never = calibrated(trial_of(bare, Recipe()))
+        never = calibrated(rehearsal_of(bare, Recipe()))
     yield "Never had them", never.validation_score
-    yield "`calibration.enabled=false`", calibrated(trial, enabled=False).validation_score
+    yield "`calibration.enabled=false`", calibrated(rehearsal, enabled=False).validation_score
     for names in LEFT_OUT:
-        yield f"without `{names}`", calibrated(trial, without=names.split(",")).validation_score
+        yield f"without `{names}`", calibrated(rehearsal, without=names.split(",")).validation_score
     for name in sorted(NETWORKS.keys() - {"lstm"}):
-        other = trial_of(sequences, Recipe(model=asdict(NETWORKS[name]())))
+        other = rehearsal_of(sequences, Recipe(model=asdict(NETWORKS[name]())))
         yield f"`model={name}`", calibrated(other).validation_score
 
 

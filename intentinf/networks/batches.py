@@ -13,7 +13,7 @@ from intentinf.data.sequences import Sequences
 PADDING = -100  # the target that torch's cross-entropy ignores
 
 
-class Options(NamedTuple):
+class CandidateTensors(NamedTuple):
     """`Candidates` as tensors."""
 
     actions: Tensor
@@ -40,7 +40,7 @@ class Padded(NamedTuple):
     tokens: Tensor
     features: Tensor
     targets: Tensor
-    candidates: Options | None  # of the targets that are no padding, in their order
+    candidates: CandidateTensors | None  # of the targets that are no padding, in their order
 
     def log_likelihood(self, log_p: Tensor) -> Tensor:
         """Of each target that is no padding, from batch × time × actions log probabilities."""
@@ -73,7 +73,7 @@ class Batcher:
             torch.from_numpy(self._tokens[steps]),
             self._features_of(torch.from_numpy(self._levels[steps]).long()),
             torch.from_numpy(self._targets[scored]),
-            Options.at(self._candidates, scored[scored >= 0]),
+            CandidateTensors.at(self._candidates, scored[scored >= 0]),
         )
 
 

@@ -17,7 +17,7 @@ from intentinf.data.formats.frames import cell_text
 from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed
 from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary, ticks_per_second
 from intentinf.errors import InputError
-from intentinf.networks.batches import Options
+from intentinf.networks.batches import CandidateTensors
 from intentinf.recognition.cues import Cues
 from intentinf.recognition.sources import Observation
 
@@ -49,7 +49,7 @@ def _number(value: Any) -> float:
     return np.nan if isinstance(value, str) and re.match(NO_NUMBER, value.strip()) else float(value)
 
 
-class Report(NamedTuple):
+class LiveStep(NamedTuple):
     """One step, checked."""
 
     token: int
@@ -65,26 +65,26 @@ class Observer:
         own = [column.removeprefix(FEATURE) for column in cues.columns if column != GAP]
         self._features = dict.fromkeys([*features, *own])
 
-    def report(self, action: Action, time: Time, features: Mapping[str, Any] | None) -> Report:
+    def check(self, action: Action, time: Time, features: Mapping[str, Any] | None) -> LiveStep:
         if features is not None and not isinstance(features, Mapping | pd.Series):
             raise InputError(f"features must give values by name, not be {features!r}.")
         now = seconds(time) if time is not None and GAP in self.cues.columns else np.nan
-        return Report(
+        return LiveStep(
             *self._action(action), now, {} if features is None else dict(self._cells(features))
         )
 
-    def observe(self, reports: Sequence[Report], gaps: Sequence[float]) -> Observation:
-        levels = torch.zeros(len(reports), 0, dtype=torch.int64)
+    def observe(self, given: Sequence[LiveStep], gaps: Sequence[float]) -> Observation:
+        levels = torch.zeros(len(given), 0, dtype=torch.int64)
         if self.cues.each:
             rows = [
-                report.cells | {GAP: round(gap, 5) if gap >= 0 else np.nan}
-                for report, gap in zip(reports, gaps, strict=True)
+                live.cells | {GAP: round(gap, 5) if gap >= 0 else np.nan}
+                for live, gap in zip(given, gaps, strict=True)
             ]
             levels = self.cues.levels(self.cues.rows(rows))
-        tokens, options = np.array([report.token for report in reports]), None
-        if any(report.candidates for report in reports):
-            each = (own.candidates or Candidates.certain(np.array([own.token])) for own in reports)
-            options = Options.at(Candidates.join(list(each)), np.arange(len(reports)))
+        tokens, options = np.array([live.token for live in given]), None
+        if any(live.candidates for live in given):
+            each = (own.candidates or Candidates.certain(np.array([own.token])) for own in given)
+            options = CandidateTensors.at(Candidates.join(list(each)), np.arange(len(given)))
         return Observation(torch.from_numpy(tokens), levels, options)
 
     def _action(self, action: Action) -> tuple[int, Candidates | None]:

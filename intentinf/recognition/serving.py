@@ -88,7 +88,7 @@ class _Server:
         if message.get("prior") is not None:
             resolve_prior(message["prior"], model.intentions)
         if "action" in message:
-            model.observer.report(message["action"], message.get("time"), message.get("features"))
+            model.observer.check(message["action"], message.get("time"), message.get("features"))
             if key in self._pending:
                 self._advance()
             self._pending[key] = message

@@ -87,7 +87,7 @@ class Sessions(Mapping[Hashable, Tracker]):
         names = _entries(names, "names")
         given = {"actions": actions, "time": time, "features": features, "prior": prior}
         *steps, priors = (_entries(each, key, len(names)) for key, each in given.items())
-        reports, model = list(map(self.model.observer.report, *steps)), self.model
+        checked, model = list(map(self.model.observer.check, *steps)), self.model
         for own in priors:
             if own is not None:
                 resolve_prior(own, model.intentions)
@@ -102,13 +102,13 @@ class Sessions(Mapping[Hashable, Tracker]):
             for start in range(0, len(whole), self._per_pass):
                 rows = whole[start : start + self._per_pass]
                 trackers = [self._tracker(names[row], priors[row]) for row in rows]
-                probability[rows] = update_all(trackers, [reports[row] for row in rows])
+                probability[rows] = update_all(trackers, [checked[row] for row in rows])
                 decisions[rows] = [tracker.decision for tracker in trackers]
         return Beliefs(
             probability,
             [model.intentions[leader] for leader in probability.argmax(axis=1).tolist()],
             decisions.tolist(),
-            ~model.sources.is_known.numpy()[[report.token for report in reports]],
+            ~model.sources.is_known.numpy()[[live.token for live in checked]],
         )
 
     def _tracker(self, name: Hashable, prior: Prior) -> Tracker:

@@ -16,7 +16,7 @@ from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.errors import InputError
 from intentinf.recognition.config import TrackerConfig
 from intentinf.recognition.decisions import Threshold, sureness
-from intentinf.recognition.observing import Action, Report, Time
+from intentinf.recognition.observing import Action, LiveStep, Time
 from intentinf.recognition.reasons import Reasons
 from intentinf.recognition.sources import Observation
 
@@ -103,7 +103,7 @@ class Tracker:
 
         One that training never saw favours no intention. The time and any feature may be left out.
         """
-        update_all([self], [self._model.observer.report(action, time, features)])
+        update_all([self], [self._model.observer.check(action, time, features)])
         return self.belief
 
     @property
@@ -205,14 +205,14 @@ class Tracker:
         }
 
 
-def update_all(trackers: Sequence[Tracker], reports: Sequence[Report]) -> np.ndarray:
+def update_all(trackers: Sequence[Tracker], given: Sequence[LiveStep]) -> np.ndarray:
     """Gives their probabilities. They are different trackers of one model and one config."""
-    gaps = [report.time - own._progress.time for own, report in zip(trackers, reports, strict=True)]
-    observation = trackers[0]._model.observer.observe(reports, gaps)
+    gaps = [live.time - own._progress.time for own, live in zip(trackers, given, strict=True)]
+    observation = trackers[0]._model.observer.observe(given, gaps)
     probability = advance_all(trackers, observation)
-    for tracker, report in zip(trackers, reports, strict=True):
-        tracker._progress.time = report.time
-        tracker._progress.has_cues |= report.time == report.time  # It is not NaN.
+    for tracker, live in zip(trackers, given, strict=True):
+        tracker._progress.time = live.time
+        tracker._progress.has_cues |= live.time == live.time  # It is not NaN.
     _decide(trackers, probability, np.array([each._prior for each in trackers]))
     return probability
 

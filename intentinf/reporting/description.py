@@ -227,7 +227,7 @@ def _tells_label(cells: pd.Series, labels: np.ndarray) -> bool:
 
 
 def _printable(label: str) -> str:
-    """A label must not steer the terminal."""
+    """A label must not steer the terminal, and what is odd in it should show."""
     return label if label.isprintable() else repr(label)
 
 

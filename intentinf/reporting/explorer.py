@@ -37,7 +37,7 @@ def explorer_data(results: Results) -> dict[str, Any]:
     doubt = np.bincount(beliefs.owners, surprise(beliefs.values, focus[beliefs.owners]))
     order = np.lexsort((-doubt / beliefs.lengths, ~ever_wrong, ~wrong))[:MOST_SEQUENCES]
 
-    habits = _Habits(results.sequences, results) if results.sequences is not None else None
+    precedents = _Precedents(results.sequences, results) if results.sequences is not None else None
     names: dict[str, int] = {}
     sequences = []
     cues = _Cues(*results.explained, order) if results.explained else None
@@ -70,8 +70,8 @@ def explorer_data(results: Results) -> dict[str, Any]:
             actions = evidence.actions[index]
             spelt = (evidence.action_names[action] for action in actions[steps])
             entry["actions"] = [names.setdefault(short(name, 100), len(names)) for name in spelt]
-            if habits is not None and habits.sizes[pair].all():
-                entry["training"] = habits.of(actions, steps, pair)
+            if precedents is not None and precedents.sizes[pair].all():
+                entry["training"] = precedents.of(actions, steps, pair)
         if cues is not None and (parts := cues.of(number, steps, pair)):
             entry["cues"] = [
                 [(names.setdefault(short(phrase, 100), len(names)), pull) for phrase, pull in step]
@@ -119,7 +119,7 @@ class _Cues:
         return found
 
 
-class _Habits:
+class _Precedents:
     """What the training sequences of each intention did, in the evidence's own indices."""
 
     def __init__(self, sequences: Sequences, results: Results) -> None:

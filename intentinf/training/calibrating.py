@@ -46,7 +46,7 @@ _MOST_FITTED = 3_000_000  # steps × sources × intentions
 _WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
 
 
-class Trial(NamedTuple):
+class Rehearsal(NamedTuple):
     """Labelled evidence, each sequence's from sources that never saw it."""
 
     evidence: Evidence
@@ -55,7 +55,7 @@ class Trial(NamedTuple):
     kinds: Kinds
     without_cues: Evidence | None = None  # the same sequences, with no times and no features
 
-    def take(self, chosen: np.ndarray) -> "Trial":
+    def take(self, chosen: np.ndarray) -> "Rehearsal":
         return self._replace(
             evidence=self.evidence.take(chosen),
             people=self.people[chosen],
@@ -96,8 +96,8 @@ def calibrate(
     evidence = evidence.take(sample_of(evidence.steps.lengths, labels >= 0, n_intentions, seed))
     users = evidence.table["user"]
     people = by_user(users.where((users != "") & (users.nunique() > 1), ""))
-    trial = Trial(evidence, people, n_actions, Kinds.of_actions(len(evidence.sources)))
-    found = fit_calibration(trial, prior, CalibrationConfig(), seed)
+    rehearsal = Rehearsal(evidence, people, n_actions, Kinds.of_actions(len(evidence.sources)))
+    found = fit_calibration(rehearsal, prior, CalibrationConfig(), seed)
     return replace(found, needs_actions=evidence.actions is not None)
 
 
@@ -112,30 +112,30 @@ def sample_of(
 
 
 def fit_calibration(
-    trial: Trial, prior: np.ndarray, config: CalibrationConfig, seed: int
+    rehearsal: Rehearsal, prior: np.ndarray, config: CalibrationConfig, seed: int
 ) -> Calibration:
-    evidence, kinds = trial.evidence, trial.kinds
+    evidence, kinds = rehearsal.evidence, rehearsal.kinds
     steps, labels, width = evidence.steps, evidence.labels, evidence.steps.values[0].size
 
     def pooling_of(chosen: np.ndarray) -> Pooling:
         if not (config.enabled and chosen.any()):
-            return Pooling.plain(len(evidence.sources), trial.n_actions)
+            return Pooling.plain(len(evidence.sources), rehearsal.n_actions)
         chosen = sample_of(steps.lengths, chosen, width, seed, _MOST_FITTED)
-        return _fit_pooling(trial.take(chosen), config.without)
+        return _fit_pooling(rehearsal.take(chosen), config.without)
 
     # The records that scores and thresholds rest on must be new to the pooling too.
-    parts = deal_groups(labels, trial.people, _PARTS, seed)
+    parts = deal_groups(labels, rehearsal.people, _PARTS, seed)
     shape = len(steps.values), 1 + len(kinds.cue_names), len(evidence.intentions)
     records = np.empty(shape, dtype=np.float32)
     for part in np.unique(parts):
-        pooling, new = pooling_of(parts != part), trial.take(parts == part)
+        pooling, new = pooling_of(parts != part), rehearsal.take(parts == part)
         found = pooling.cue_by_cue(Tally.of(new.evidence), kinds)
         if new.without_cues:
             found[:, 0] = pooling.log_likelihood(Tally.of(new.without_cues)).numpy()
         records[steps.steps_of(parts == part)] = found
     unfit = misfit(evidence)
     held_out = {
-        name: HeldOut(steps.like(record.copy()), unfit, labels, trial.people)
+        name: HeldOut(steps.like(record.copy()), unfit, labels, rehearsal.people)
         for name, record in zip((ACTIONS, *kinds.cue_names), records.swapaxes(0, 1), strict=True)
     }
     log_losses = {name: record.log_loss(prior) for name, record in held_out.items()}
@@ -144,21 +144,21 @@ def fit_calibration(
         pooling_of(parts >= 0),
         list(held_out.values())[-1],
         prior,
-        without_cues=held_out[ACTIONS] if trial.without_cues else None,
+        without_cues=held_out[ACTIONS] if rehearsal.without_cues else None,
         log_losses={PRIOR: float(-np.log(prior[labels]).mean()), **log_losses},
     )
 
 
-def _fit_pooling(trial: Trial, without: Collection[str]) -> Pooling:
-    evidence, kinds = trial.evidence, trial.kinds
-    centre, n_sequences = _centre(trial, without), len(evidence.table)
+def _fit_pooling(rehearsal: Rehearsal, without: Collection[str]) -> Pooling:
+    evidence, kinds = rehearsal.evidence, rehearsal.kinds
+    centre, n_sequences = _centre(rehearsal, without), len(evidence.table)
     free = _free(centre, without)
     # How common each intention is belongs to the prior. Left out here, it would be learnt as
     # evidence: a rare intention's networks are weaker, so every action would speak against it.
     counts = np.bincount(evidence.labels, minlength=len(evidence.intentions))
     log_mix, importance = torch.as_tensor(np.log(0.5 + counts)), np.ones(n_sequences)
-    if trial.without_cues:
-        evidence = Evidence.join([evidence, trial.without_cues])
+    if rehearsal.without_cues:
+        evidence = Evidence.join([evidence, rehearsal.without_cues])
         importance = np.repeat([1 - _WITHOUT_CUES, _WITHOUT_CUES], n_sequences)
     steps, tally = evidence.steps, Tally.of(evidence)
     truth = torch.as_tensor(evidence.labels[steps.owners, None])
@@ -203,10 +203,10 @@ def _fit_pooling(trial: Trial, without: Collection[str]) -> Pooling:
     return pooling(best_from(best))
 
 
-def _centre(trial: Trial, without: Collection[str]) -> Pooling:
-    evidence, kinds = trial.evidence, trial.kinds
+def _centre(rehearsal: Rehearsal, without: Collection[str]) -> Pooling:
+    evidence, kinds = rehearsal.evidence, rehearsal.kinds
     lengths, n_intentions = evidence.steps.lengths, len(evidence.intentions)
-    centre = Pooling.plain(len(evidence.sources), trial.n_actions)
+    centre = Pooling.plain(len(evidence.sources), rehearsal.n_actions)
     used = np.array([not {name, name.partition(":")[0]} & {*without} for name in evidence.sources])
     # Likelihoods of the same actions share one vote, and yield some of it to a classifier.
     is_shared, has_classifier = ~kinds.classifies & (kinds.cue < 0), kinds.classifies[used].any()

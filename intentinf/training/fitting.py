@@ -23,7 +23,7 @@ from intentinf.recognition.model import Model
 from intentinf.recognition.pooling import Pooling
 from intentinf.recognition.sources.ensemble import Sources, check_sources
 from intentinf.recognition.sources.networks import Networks
-from intentinf.training.calibrating import Trial, fit_calibration, sample_of
+from intentinf.training.calibrating import Rehearsal, fit_calibration, sample_of
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import TrainingSet, derive_seed
 from intentinf.training.job import check_arguments, train
@@ -110,9 +110,9 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
     sources = Sources(networks, recipe.sources).fit(sequences)
     is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
     prior = learn_prior(sequences.labels[is_original], len(intentions))
-    if trial := try_out(training, recipe, networks, is_original):
+    if rehearsal := rehearse(training, recipe, networks, is_original):
         seed = derive_seed(recipe.seed, "calibration")
-        calibration = fit_calibration(trial, prior, recipe.calibration, seed)
+        calibration = fit_calibration(rehearsal, prior, recipe.calibration, seed)
     else:
         plain = Pooling.plain(len(sources.names), networks.n_actions)
         calibration = Calibration(intentions, plain, None, prior)
@@ -134,9 +134,9 @@ def networks_of(training: TrainingSet, jobs: Jobs) -> Networks:
     return Networks(*sizes, list(map(list, trained)))
 
 
-def try_out(
+def rehearse(
     training: TrainingSet, recipe: Recipe, networks: Networks, usable: np.ndarray
-) -> Trial | None:
+) -> Rehearsal | None:
     """What each fold's sources say of the usable sequences that they never saw, if any."""
     sequences, usable = training.sequences, usable & training.held_out.any(axis=0)
     if not usable.any():
@@ -150,7 +150,7 @@ def try_out(
         with_cues.append(sources.read(new))
         if training.cues.each:
             without_cues.append(sources.read(replace(new, levels=np.zeros_like(new.levels))))
-    return Trial(
+    return Rehearsal(
         Evidence.join(with_cues),
         people(sequences.take(np.nonzero(training.held_out & sampled)[1])),
         networks.n_actions,

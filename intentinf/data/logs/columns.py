@@ -183,8 +183,10 @@ class Header:
     def column(self, name: str) -> str | None:
         """The one column that is spelt so, or nearly so."""
         names = [*self.names, *self.on_request]
+        if name in names:
+            return name
         alike = [other for other in names if _is_among(other, {spelling(name)})]
-        return name if name in names else alike[0] if len(alike) == 1 else None
+        return alike[0] if len(alike) == 1 else None
 
     def _still_there(self, saved: tuple[str, ...]) -> tuple[str, ...]:
         found = [self.column(name) for name in saved]
@@ -241,7 +243,7 @@ def _is_among(name: str, spellings: set[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ProbabilityLayout:
     """Where a log has its probabilities."""
 
     prefix: str | None
@@ -253,7 +255,7 @@ class Layout:
         return list(self.actions) or [str(self.column)]
 
 
-def find_probabilities(header: Header) -> Layout | None:
+def find_probabilities(header: Header) -> ProbabilityLayout | None:
     """As the config says, else as the model's log had them, if this one does too."""
     config, saved = header.wanted.config, header.wanted.saved
     is_named = (config.probability_prefix, config.probability_column) != (None, None)
@@ -262,11 +264,11 @@ def find_probabilities(header: Header) -> Layout | None:
     if not (prefix or column):
         return None
     if column and (found := header.column(column)):
-        return Layout(None, found, {})
+        return ProbabilityLayout(None, found, {})
     start = prefix or f"{column}."  # In a JSON file, an object's keys have become columns.
     names = (name for name in header.names if name[: len(start)].casefold() == start.casefold())
     if actions := {name: clean(name[len(start) :]) for name in names if name[len(start) :]}:
-        return Layout(prefix, column, actions)
+        return ProbabilityLayout(prefix, column, actions)
     lacking = (
         f"no column that begins with {quoted(prefix)}" if prefix else f"no {quoted(start[:-1])}"
     )

@@ -1,5 +1,6 @@
 """The columns that the user names as features, as numbers or as categories."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
@@ -78,11 +79,11 @@ def read_numeric(log: RawLog, column: str, fix: str, *, is_settled: bool = False
 def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
     columns: list[str] = []
     for name in named:
-        found = [column for column in log.names if column == header.column(name)] or [
-            column for column in log.names if "*" in name and fnmatchcase(column, name)
-        ]
-        is_models = any(
-            own == name or fnmatchcase(own, name) for own in header.wanted.saved.features
+        if (column := header.column(name)) in log.names:
+            columns.append(str(column))
+            continue
+        found, is_models = (
+            _matching(own, name) for own in (log.names, header.wanted.saved.features)
         )
         if not (found or is_models):
             raise InputError(
@@ -94,6 +95,12 @@ def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
         if len(played := header.roles.get(role, ())) == 1 and played[0] in columns:
             raise InputError(f"{log.source}: {quoted(played[0])} {reason}; {_FIX}.")
     return list(dict.fromkeys(columns))
+
+
+def _matching(names: Iterable[str], pattern: str) -> list[str]:
+    return [
+        name for name in names if name == pattern or ("*" in pattern and fnmatchcase(name, pattern))
+    ]
 
 
 def _read(log: RawLog, column: str, kind: str | None) -> Feature:

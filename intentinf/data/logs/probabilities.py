@@ -12,7 +12,7 @@ from intentinf.data import limits
 from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
 from intentinf.data.labels import action_key, caseless, clean, listed, quoted
 from intentinf.data.logs.categories import from_texts, respelt, sorted_by, values
-from intentinf.data.logs.columns import Layout
+from intentinf.data.logs.columns import ProbabilityLayout
 from intentinf.data.logs.features import read_numeric
 from intentinf.data.logs.raw import RawLog
 from intentinf.errors import InputError
@@ -21,7 +21,7 @@ _EXAMPLE = '{"open": 0.7, "grab": 0.3}'
 
 
 def read_probabilities(
-    log: RawLog, layout: Layout, *, case_sensitive: bool
+    log: RawLog, layout: ProbabilityLayout, *, case_sensitive: bool
 ) -> tuple[pd.Categorical, Candidates | None]:
     """Each row's likeliest action, and its candidates unless all rows are certain."""
     names, chances = (_from_columns if layout.actions else _from_objects)(log, layout)
@@ -46,7 +46,7 @@ def read_probabilities(
     return likeliest, None if candidates.are_certain else candidates
 
 
-def _from_columns(log: RawLog, layout: Layout) -> tuple[Sequence[str], sparse.csr_array]:
+def _from_columns(log: RawLog, layout: ProbabilityLayout) -> tuple[Sequence[str], sparse.csr_array]:
     numbers = (
         read_numeric(log, name, "give a probability", is_settled=True) for name in layout.actions
     )
@@ -54,7 +54,7 @@ def _from_columns(log: RawLog, layout: Layout) -> tuple[Sequence[str], sparse.cs
     return list(layout.actions.values()), sparse.hstack(columns).tocsr()
 
 
-def _from_objects(log: RawLog, layout: Layout) -> tuple[Sequence[str], sparse.csr_array]:
+def _from_objects(log: RawLog, layout: ProbabilityLayout) -> tuple[Sequence[str], sparse.csr_array]:
     names: dict[str, int] = {}
     actions, chances, ends = [], [], [0]
     for row, cell in enumerate(log.text(layout.columns[0]).to_pylist()):

@@ -22,7 +22,13 @@ from intentinf.data.logs.categories import (
     values,
     where,
 )
-from intentinf.data.logs.columns import Header, Layout, Wanted, find_probabilities, spelling
+from intentinf.data.logs.columns import (
+    Header,
+    ProbabilityLayout,
+    Wanted,
+    find_probabilities,
+    spelling,
+)
 from intentinf.data.logs.constants import if_constant, own_columns, per_sequence
 from intentinf.data.logs.features import kind_of, read_features
 from intentinf.data.logs.gaps import read_gaps
@@ -46,14 +52,14 @@ def header_of(log: RawLog, wanted: Wanted) -> Header:
     return Header(log.source, log.names, wanted, places, log.declared)
 
 
-def find_actions(header: Header) -> Layout | None:
+def find_actions(header: Header) -> ProbabilityLayout | None:
     """Requires an action column, unless there are probabilities; then it gives their layout."""
     if (layout := find_probabilities(header)) is None:
         header.require("action")
     return layout
 
 
-def build_sequences(log: RawLog, header: Header, layout: Layout | None) -> Sequences:
+def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | None) -> Sequences:
     """By the roles that the header has found, and its columns of order and time.
 
     Splits are as the log has them, or ''. Nothing depends on the order of the sequences.

@@ -23,7 +23,8 @@ from intentinf.data.logs.categories import (
 _SAMPLE_ROWS = 100
 _NUMBER_STYLES = {
     ".": r"^[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+|\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+)(\.\d+)?$",
-    ",": r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+|\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+)(,\d+)?$",
+    ",": r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+|\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+)(,\d+)?"
+    r"([eE][-+]?\d+)?$",
 }
 _COUNTER = r"^(?P<before>[^\d:]*)(?P<number>\d+(?:\.\d+)?)(?P<after>[^\d:]*)$"
 _CLOCK = (
@@ -109,7 +110,7 @@ def read_numbers(text: pa.ChunkedArray) -> OrderKeys | None:
     keys = [as_written]
     for point in "," if as_written is not None else ".,":
         if _all_match(text, _NUMBER_STYLES[point]):
-            digits = pc.replace_substring_regex(text, rf"[^-\d{point}]", "")
+            digits = pc.replace_substring_regex(text, rf"[^-\deE{point}]", "")
             keys.append(_cast(pc.replace_substring(digits, ",", "."), pa.float64()))
     doubt = (
         "could have a decimal mark or a thousands mark; write it without thousands marks, "

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from intentinf.data.sequences import Sequences
-from intentinf.networks.batches import Options
+from intentinf.networks.batches import CandidateTensors
 from intentinf.networks.ngram import SizedByData
 from intentinf.recognition.cues import latest
 
@@ -20,7 +20,7 @@ class Observation(NamedTuple):
 
     action: Tensor  # an index into the model's actions, or UNSEEN; the likeliest, if uncertain
     levels: Tensor  # streams × scales of the model's `Cues`; 0 for what is missing
-    candidates: Options | None = None  # where actions are uncertain
+    candidates: CandidateTensors | None = None  # where actions are uncertain
 
     @classmethod
     def at(cls, sequences: Sequences, steps: np.ndarray) -> Self:
@@ -28,11 +28,13 @@ class Observation(NamedTuple):
         return cls(
             torch.as_tensor(sequences.actions.values[steps]),
             torch.as_tensor(sequences.levels[steps]).long(),
-            Options.at(sequences.candidates, steps),
+            CandidateTensors.at(sequences.candidates, steps),
         )
 
     def take(self, streams: Tensor) -> Self:
-        candidates = self.candidates and Options(*(part[streams] for part in self.candidates))
+        candidates = self.candidates and CandidateTensors(
+            *(part[streams] for part in self.candidates)
+        )
         return type(self)(self.action[streams], self.levels[streams], candidates)
 
     def log_likelihood(self, of_actions: Callable[[Tensor], Tensor]) -> Tensor:
