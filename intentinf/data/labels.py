@@ -8,7 +8,7 @@ from decimal import Decimal
 # No-break spaces, a zero-width space and a byte-order mark, as pasted text brings them along.
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)")
-NO_NUMBER = r"(?i)^([-+]?(nan|inf|infinity)|n/?a|#n/a|<na>|nat|null|none|-|\?)?$"
+NO_NUMBER = r"(?i)^([-+]?(nan|inf|infinity)|n/?a|#n/a|#[a-z/0]+[!?]|<na>|nat|null|none|-|\?)?$"
 _MOST_LABELS = 12
 _MOST_CHARACTERS = 60
 

@@ -80,7 +80,7 @@ def test_a_models_time_column_is_read_whatever_later_rows_hold():
         [0.5, NAN, 1200, -3, np.inf],
         pd.to_timedelta([500, None, 1_200_000, -3000, None], unit="ms"),
         ["0.5", "", " 1200", "-3", "NA"],
-        ["5,0E-01", "n/a", "1.200,0", "−3", "null"],
+        ["5,0E-01", "n/a", "1.200,0", "−3", "#DIV/0!"],
     ],
 )
 def test_features_are_numbers_or_categories_however_they_are_written(dwell):
