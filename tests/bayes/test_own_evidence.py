@@ -78,7 +78,7 @@ def spoilt(arrays, value):
         (FULL, {"actions": [[0, 0, 0, -100], [0, 0]]}, "padding"),
         (OBSERVED, {"intentions": ["a", "A", "b"]}, "3 different names"),
         (OBSERVED, {"sequences": pd.DataFrame({"sequence_id": [1, 1]})}, "repeated"),
-        (OBSERVED, {"sampler": "nuts"}, "stan or filter"),
+        (OBSERVED, {"sampler": "nuts"}, "stan, filter, none"),
         (OBSERVED, {"fractions": [0]}, "above 0"),
         (OBSERVED, {"alpha": float("nan")}, "alpha"),
         (OBSERVED, {"seed": -1}, "seed"),
