@@ -1,7 +1,7 @@
 """The default model against the baselines on each log's test split, averaged over three seeds."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.stats import gmean
@@ -12,37 +12,41 @@ from intentinf.bayes.probability import surprise
 from intentinf.data.sequences import Sequences
 from intentinf.evaluation.baselines import BASELINES, baseline_probabilities
 from intentinf.evaluation.metrics import real_users
-from intentinf.evaluation.model_metrics import model_metrics
+from intentinf.evaluation.model_metrics import calibration_metrics
 from intentinf.evaluation.scores import calibration_error, credit, paired_interval
 
 SEEDS = (0, 1, 2)
 METHODS = ("intentinf", *BASELINES)
 
 
+def one_seed(sequences: Sequences, seed: int) -> dict[str, Any]:
+    test, model = sequences.take(~sequences.is_training), intentinf.fit(sequences, seed=seed)
+    evidence, owners = model.evidence(test), test.actions.owners
+    posteriors = intentinf.infer(evidence, sampler="none")
+    ours = evidence.probability(posteriors.prior)
+    methods = {"intentinf": ours, **baseline_probabilities(sequences, seed)}
+    return {
+        **{name: steps.at_prefixes(posteriors.n_observed) for name, steps in methods.items()},
+        "by_fraction": calibration_error(posteriors.probability, test.labels),
+        "by_step": calibration_error(ours.values, test.labels[owners], owners),
+        "decisions": calibration_metrics(model.calibration, evidence, posteriors.prior)[
+            "decisions"
+        ],
+    }
+
+
 class Scores:
     """Every method's scores on one log: lists with an entry per seed."""
 
-    def __init__(self, sequences: Sequences) -> None:
+    def __init__(self, sequences: Sequences, seeds: list[dict[str, Any]]) -> None:
         self.test = test = sequences.take(~sequences.is_training)
-        self.credit, self.surprise = defaultdict(list), defaultdict(list)
-        self.by_fraction, self.by_step, self.decisions = [], [], []
-        owners = test.actions.owners
-        for seed in SEEDS:
-            model = intentinf.fit(sequences, seed=seed)
-            evidence = model.evidence(test)
-            posteriors = intentinf.infer(evidence, sampler="filter")
-            ours = evidence.probability(posteriors.prior)
-            for name, steps in {
-                "intentinf": ours,
-                **baseline_probabilities(sequences, seed),
-            }.items():
-                probability = steps.at_prefixes(posteriors.n_observed)
-                self.credit[name].append(credit(probability, test.labels))
-                self.surprise[name].append(surprise(probability, test.labels))
-            self.by_fraction.append(calibration_error(posteriors.probability, test.labels))
-            self.by_step.append(calibration_error(ours.values, test.labels[owners], owners))
-            metrics = model_metrics(model, test, evidence, posteriors.prior)
-            self.decisions.append(metrics["decisions"])
+        self.credit, self.surprise = (
+            {name: [score(seed[name], test.labels) for seed in seeds] for name in METHODS}
+            for score in (credit, surprise)
+        )
+        self.by_fraction, self.by_step, self.decisions = (
+            [seed[key] for seed in seeds] for key in ("by_fraction", "by_step", "decisions")
+        )
         self.accuracy = {name: np.mean(self.credit[name]) for name in METHODS}
         self.log_loss = {name: np.mean(self.surprise[name]) for name in METHODS}
         self.rival = min(METHODS[1:], key=self.log_loss.__getitem__)
@@ -79,8 +83,10 @@ class Scores:
 def main() -> None:
     logs = read_logs(parser(__doc__, "*").parse_args().logs)
     largest_first = sorted(logs, key=lambda name: -len(logs[name].steps))
-    found = on_all_cores(Scores, map(logs.get, largest_first))
-    trials = {name: found[largest_first.index(name)] for name in logs}
+    jobs = [(logs[name], seed) for name in largest_first for seed in SEEDS]
+    found = iter(on_all_cores(lambda job: one_seed(*job), jobs))
+    by_log = {name: [next(found) for _ in SEEDS] for name in largest_first}
+    trials = {name: Scores(sequences, by_log[name]) for name, sequences in logs.items()}
     losses = [gmean([trial.log_loss[name] for trial in trials.values()]) for name in METHODS]
     accuracies = [np.mean([trial.accuracy[name] for trial in trials.values()]) for name in METHODS]
     ratio = gmean([trial.ratio for trial in trials.values()])

@@ -12,7 +12,6 @@ from scipy.special import log_softmax
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 
 from intentinf.bayes.config import TEN_FRACTIONS
@@ -28,7 +27,8 @@ BASELINES = ("logistic_regression", "random_forest", "boosted_trees")
 _FOLDS = 4
 # These keep large data sets cheap.
 _ENOUGH_HELD_OUT = 20_000  # prefixes × intentions, for the temperature
-_MOST_BOOSTED, _BOOSTED_COLUMNS = 400_000, 200  # prefixes × intentions, and the most telling
+_MOST_BOOSTED, _BOOSTED_COLUMNS = 400_000, 500  # prefixes × intentions, and the most telling
+_SCOUTED = 8000  # prefixes, from which a small forest chooses those columns
 _MOST_PER_TREE = 200_000  # prefixes × intentions
 _FOREST_OVER_TREE = 5
 _DENSE_FROM = 0.02  # above this density, trees grow faster on a plain array
@@ -117,8 +117,8 @@ def _fit(
 
 def _most_telling(features: sparse.csr_array, labels: np.ndarray) -> Callable[[Any], np.ndarray]:
     """These boosted trees take only plain arrays, and spend as long on any column."""
-    with warnings.catch_warnings(action="ignore"):  # about columns that never vary
-        telling = np.nan_to_num(f_classif(features.astype(float), labels)[0])
+    scouts = RandomForestClassifier(20, max_depth=30, min_samples_leaf=3, random_state=0)
+    telling = scouts.fit(features[:_SCOUTED], labels[:_SCOUTED]).feature_importances_
     columns = np.argsort(-telling, kind="stable")[:_BOOSTED_COLUMNS]
     return lambda rows: rows[:, columns].toarray()
 

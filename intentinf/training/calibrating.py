@@ -42,7 +42,7 @@ _PREMIUM = 0.01
 _ENOUGH_TO_REACH = 10  # sequences; fewer show little about how sure a length can make us
 _FURTHEST = 5.0
 _WORTHWHILE = 1.0  # nats in all; a cue that gains just this much keeps half of its weight
-_MOST_FITTED = 3_000_000  # steps × sources × intentions
+_MOST_FITTED = 10_000_000  # steps × sources × intentions
 _WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
 
 
