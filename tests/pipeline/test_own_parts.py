@@ -50,7 +50,7 @@ def test_a_source_adds_what_the_others_cannot_see(folder):
     habit = runpy.run_path(folder / "habit.py")["Habit"]
     options = {"model": "ngram", "sources": ["counts", {"_target_": habit, "smoothing": 1}]}
     with_habit = intentinf.fit(dithering_log(), **options)
-    without = intentinf.fit(dithering_log(), model="ngram")
+    without = intentinf.fit(dithering_log(), model="ngram", sources=["counts"])
     assert with_habit.validation_score < 0.7 * without.validation_score
     assert metrics(folder / "out")["overall"]["accuracy"] == 1
 
