@@ -1,5 +1,6 @@
 """What surrounds the program: its shipped files, the user's cache and environment variables."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -47,3 +48,16 @@ def changed(variables: Mapping[str, str]) -> Iterator[None]:
 def defaults_of(choice: str) -> dict[str, Any]:
     """The keys in a built-in choice's file, which is where its defaults live."""
     return yaml.safe_load((shipped("conf") / f"{choice}.yaml").read_text("utf-8"))
+
+
+@contextmanager
+def quiet(*libraries: str) -> Iterator[None]:
+    """Their loggers tell of errors alone."""
+    levels = {each: each.level for each in map(logging.getLogger, libraries)}
+    try:
+        for each in levels:
+            each.setLevel(logging.ERROR)
+        yield
+    finally:
+        for each, level in levels.items():
+            each.setLevel(level)

@@ -142,6 +142,8 @@ def _marginal(output: np.ndarray, chances: np.ndarray, log: bool) -> np.ndarray:
     if not (is_sound := are_distributions(chances)).all():
         raise InputError(f"at step {is_sound.argmin()}, `actions` {NO_DISTRIBUTION}.")
     _check_distributions(output, log)
+    # What a row leaves to 1 is spread over all actions, and so favours no intention.
+    chances = chances + (1 - chances.sum(axis=1, keepdims=True)).clip(min=0) / chances.shape[1]
     chances = (chances / chances.sum(axis=1, keepdims=True))[:, None]
     return logsumexp(output, axis=2, b=chances) if log else (output * chances).sum(axis=2)
 

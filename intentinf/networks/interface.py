@@ -12,6 +12,8 @@ from torch import Tensor, nn
 class Stream(Protocol):
     """A state is an array with a row for each stream, or a tuple of states."""
 
+    in_batches: bool = True  # or else a stream at a time
+
     def start(self, n_features: int) -> Any:
         """The state of one stream, before its start token."""
 
@@ -84,7 +86,7 @@ class StepEmbedding(nn.Embedding):
         )
 
 
-class _Windows:
+class _Windows(Stream):
     """Reads each stream's latest tokens again. No output sees the padding to its right."""
 
     def __init__(self, networks: Sequence[Network]) -> None:
@@ -107,21 +109,47 @@ class _Windows:
         return torch.stack(logits), (window, rows, place + 1)
 
 
-class _OwnSteps:
-    """Calls each network's `step`, a stream at a time, since its state may be any object."""
+class _OwnSteps(Stream):
+    """Calls each network's `step`, a stream at a time, since its state may be any object.
+
+    One that is made of tensors that do not grow is kept as tensors, so that it can be saved.
+    """
+
+    in_batches = False
 
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
+        self.form: type | None = None  # of a state that is kept as tensors
 
-    def start(self, n_features: int) -> np.ndarray:
-        return np.full((1, len(self.networks)), None)
+    def start(self, n_features: int) -> None:
+        inputs = self.networks[0].inputs(torch.tensor(0), torch.zeros(n_features))
+        first = self.networks[0].step(None, *inputs)[1]
+        shapes = [
+            [isinstance(part, Tensor) and (part.shape, part.dtype) for part in _parts(own)]
+            for own in (first, self.networks[0].step(first, *inputs)[1])
+        ]
+        self.form = type(first) if shapes[0] == shapes[1] and all(shapes[0] or [False]) else None
 
-    def step(
-        self, state: np.ndarray, tokens: Tensor, features: Tensor
-    ) -> tuple[Tensor, np.ndarray]:
-        following, logits = np.empty_like(state), []
-        for (row, index), own in np.ndenumerate(state):
+    def step(self, state: Any, tokens: Tensor, features: Tensor) -> tuple[Tensor, Any]:
+        shape, logits = (len(tokens), len(self.networks)), []
+        following = np.empty(shape, dtype=object)
+        for row, index in np.ndindex(shape):
             inputs = self.networks[index].inputs(tokens[row], features[row])
+            own = self._own(state, row, index)
             output, following[row, index] = self.networks[index].step(own, *inputs)
             logits.append(output)
-        return torch.stack(logits).view(*state.shape, 1, -1).transpose(0, 1), following
+        by_network = torch.stack(logits).view(*shape, 1, -1).transpose(0, 1)
+        if self.form is None:
+            return by_network, following
+        parts = zip(*map(_parts, following.flat), strict=True)
+        return by_network, tuple(torch.stack(part).unflatten(0, shape) for part in parts)
+
+    def _own(self, state: Any, *place: int) -> Any:
+        if state is None or self.form is None:
+            return None if state is None else state[place]
+        parts = [part[place] for part in state]
+        return self.form(parts) if self.form in (tuple, list) else parts[0]
+
+
+def _parts(state: Any) -> Sequence[Any]:
+    return state if type(state) in (tuple, list) else [state]

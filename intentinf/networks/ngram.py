@@ -45,14 +45,15 @@ class NGram(SizedByData, Network):
         self.group_size = order * self.base**order
         if self.group_size >= 2**63:
             raise InputError(f"model.order={order} is too high for {n_actions} actions; lower it.")
-        self._digits = self.base ** torch.arange(1, order)
+        digits = self.base ** torch.arange(1, order)
+        self._digits = digits[:, None].expand(-1, order).triu(1)  # by lag and order
         self._orders = torch.arange(order) * self.base**order
         self.register_buffer("grams", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("counts", torch.zeros(0))
 
     def contexts(self, history: Tensor) -> Tensor:
         """For tokens listed latest first, each order's lowest n-gram with that context."""
-        return pad((history * self._digits).cumsum(-1), (1, 0)) + self._orders
+        return (history[..., None] * self._digits).sum(-2) + self._orders
 
     def grams_of(self, tokens: Ragged) -> Tensor:
         """Steps × orders: the n-grams that end at each step."""
@@ -82,11 +83,14 @@ class NGram(SizedByData, Network):
 
     def probabilities(self, contexts: Tensor, actions: Tensor, unsmoothed: Tensor) -> list[Tensor]:
         """Of single actions, by each order in turn. The lowest is shrunk towards `unsmoothed`."""
-        grams, contexts = torch.broadcast_tensors(contexts + actions[..., None], contexts)
-        edges = torch.stack([grams, contexts, grams + 1, contexts + self.base])
-        below = self._counted_below(edges)
-        counts = (below[2:] - below[:2]).unbind(-1)
-        return list(self._smoothed(((seen, total) for seen, total in counts), unsmoothed))
+        # Where the n-gram and its context begin, and where they end.
+        edges = actions[..., None, None] * torch.tensor([1, 0, 1, 0]) + torch.tensor(
+            [0, 0, 1, self.base]
+        )
+        below = self._counted_below(contexts[..., None] + edges)
+        found = below[..., 2:] - below[..., :2]
+        counts = ((found[..., order, 0], found[..., order, 1]) for order in range(self.order))
+        return list(self._smoothed(counts, unsmoothed))
 
     def distributions(self, contexts: Tensor) -> Tensor:
         """Of all actions after these contexts, by the highest order."""
@@ -129,7 +133,7 @@ class NGram(SizedByData, Network):
         return followers
 
 
-class _Groups:
+class _Groups(Stream):
     """Several models as the groups of one, so that one search serves them all."""
 
     def __init__(self, networks: Sequence[NGram]) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from intentinf.networks.interface import Network, StepEmbedding, Stream
+from intentinf.networks.stacking import StackedEmbedding, stacked
 
 Memory = tuple[Tensor, ...]  # of one layer; the first is its output
 
@@ -112,24 +113,23 @@ class SharedLSTM(LSTM):
         return self.output(shifted.relu()) + self.logit_shift[intention]
 
 
-class _Stack:
-    """All networks in each product: a call apiece would cost ten times its arithmetic."""
-
+class _Stack(Stream):
     def __init__(self, networks: Sequence[Recurrent]) -> None:
-        def stacked(name: str) -> Tensor:
-            return torch.stack([network.get_parameter(name).detach() for network in networks])
-
         def affine(side: str, layer: int) -> tuple[Tensor, Tensor]:
-            weight, bias = (stacked(f"recurrence.{p}_{side}_l{layer}") for p in ("weight", "bias"))
+            names = (f"recurrence.{part}_{side}_l{layer}" for part in ("weight", "bias"))
+            weight, bias = (stacked(networks, name) for name in names)
             return weight.mT.contiguous(), bias[:, None]
 
-        self.first, self.embedding = networks[0], stacked("embedding.weight")
-        has_features = self.first.embedding.of_features is not None
-        self.of_features = stacked("embedding.of_features") if has_features else None
+        self.first, self.embedding = networks[0], StackedEmbedding.of(networks, "embedding")
         depth = range(self.first.recurrence.num_layers)
         self.layers = [(*affine("ih", layer), *affine("hh", layer)) for layer in depth]
+        # The first product is the same for every use of a token, so it is done here.
+        (weight, bias, *_), (rows, of_features) = self.layers[0], self.embedding
+        self.embedding = StackedEmbedding(
+            rows @ weight + bias, None if of_features is None else of_features @ weight
+        )
         self.hidden, self.output = (
-            stacked(f"{name}.weight").mT.contiguous() for name in ("hidden", "output")
+            stacked(networks, f"{name}.weight").mT.contiguous() for name in ("hidden", "output")
         )
         self.hidden_bias, self.output_bias = (
             torch.stack(biases).detach()[:, None]
@@ -137,19 +137,18 @@ class _Stack:
         )
 
     def start(self, n_features: int) -> tuple[Memory, ...]:
-        zeros = torch.zeros_like(self.embedding[None, :, 0])
+        zeros = torch.zeros_like(self.hidden[None, :, 0])
         return ((zeros,) * self.first.n_memories,) * len(self.layers)
 
     def step(
         self, state: tuple[Memory, ...], tokens: Tensor, features: Tensor
     ) -> tuple[Tensor, tuple[Memory, ...]]:
-        values, following = self.embedding.index_select(1, tokens), []
-        if self.of_features is not None:
-            values = values + features @ self.of_features
+        values, following = self.embedding(tokens, features), list[Memory]()
         for (weight, bias, own_weight, own_bias), kept in zip(self.layers, state, strict=True):
             memory = tuple(part.transpose(0, 1) for part in kept)
+            from_input = torch.baddbmm(bias, values, weight) if following else values
             from_memory = torch.baddbmm(own_bias, memory[0], own_weight)
-            memory = self.first.cell(torch.baddbmm(bias, values, weight), from_memory, memory)
+            memory = self.first.cell(from_input, from_memory, memory)
             values = memory[0]
             following.append(tuple(part.transpose(0, 1) for part in memory))
         hidden = (values.bmm(self.hidden)[:, :, None] + self.hidden_bias).relu()

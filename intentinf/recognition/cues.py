@@ -79,7 +79,7 @@ class Cues:
             torch.nn.utils.rnn.pad_sequence(list(part), batch_first=True, padding_value=padding)
             for part, padding in zip(zip(*found, strict=True), (np.inf, 0), strict=True)
         )
-        cues = cls(each, scales._replace(edges=edges, ranks=ranks, is_held=edges[:, :0].any(1)))
+        cues = cls(each, scales._replace(edges=edges, ranks=ranks))
         levels = cues._given_levels(sequences.steps)
         before = sequences.actions.like(latest(levels, sequences)).lagged(1, fill=0)
         changes = ((levels != before) & (levels > 0) & (before > 0)).any(axis=0)
@@ -122,7 +122,7 @@ class Cues:
                 named[column] = named[column].map(numbers).astype(np.float32)
         return torch.tensor(named.to_numpy(np.float32))
 
-    def rows(self, steps: Sequence[Mapping[str, Any]]) -> Tensor:
+    def rows(self, steps: Sequence[Mapping[str, Any]]) -> np.ndarray:
         """`cells` of steps that come as dictionaries."""
 
         def cell(step: Mapping[str, Any], column: str, numbers: dict[str, int]) -> float:
@@ -130,9 +130,9 @@ class Cues:
                 numbers.get(step.get(column, ""), np.nan) if numbers else step.get(column, np.nan)
             )
 
-        return torch.tensor(
-            [[cell(step, *own) for own in self.columns.items()] for step in steps]
-        ).float()
+        cells = [[cell(step, *own) for own in self.columns.items()] for step in steps]
+        with np.errstate(over="ignore"):
+            return np.array(cells, dtype=np.float32)
 
     def levels(self, cells: Tensor) -> Tensor:
         """Steps × scales."""
@@ -179,7 +179,11 @@ class Cues:
         (lowest, centre, highest), projection = self.scales.bounds, self.scales.projection
         is_present = cells.isfinite()
         centred = torch.where(is_present, cells.clamp(lowest, highest) - centre, 0)
-        return centred @ projection, is_present.float() @ projection.abs() > 0
+        return centred @ projection, is_present.float() @ self._reads > 0
+
+    @cached_property
+    def _reads(self) -> Tensor:
+        return self.scales.projection.abs()
 
     @cached_property
     def _ranks(self) -> list[list[float]]:

@@ -1,10 +1,12 @@
 """How the model did on sequences that it had not seen, and so how sure it must be to decide."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betaincc, expit, ndtri, stdtrit
 
 from intentinf.bayes.config import TEN_FRACTIONS
@@ -16,6 +18,7 @@ _CANDIDATES = expit(np.linspace(9, 0.1, 90))  # from 0.9999 down to just above a
 # One person's errors are taken to go together at least this much: a few cannot show that they do.
 _LEAST_CORRELATION = 0.2
 _FIX = "train on more people or on more of the rarest intention, or allow a higher rate"
+_RANKINGS_KEPT = 256
 _ONE_IN = 20  # familiar sequences is taken for unfamiliar
 
 
@@ -25,6 +28,7 @@ class HeldOut:
     misfit: Ragged
     labels: np.ndarray
     people: np.ndarray  # a number for each sequence; those of one person share it
+    _ranked: dict[int, np.ndarray] = field(default_factory=dict, init=False)  # misfits, by step
 
     @classmethod
     def from_arrays(
@@ -53,31 +57,33 @@ class HeldOut:
         seen = prefix_lengths(self.misfit.lengths, TEN_FRACTIONS)
         return float(surprise(self.probability(prior).at_prefixes(seen), self.labels).mean())
 
+    def novelty(self, misfit: ArrayLike, n_actions: int) -> Any:
+        """The part of held-out sequences that fitted better after as many actions."""
+        seen = min(n_actions, self._longest)
+        if (ranked := self._ranked.get(seen)) is None:
+            last = self.misfit.offsets[:-1] + np.minimum(seen, self.misfit.lengths) - 1
+            ranked = np.sort(self.misfit.values[last])
+            if len(self._ranked) < _RANKINGS_KEPT:
+                self._ranked[seen] = ranked
+        return ranked.searchsorted(misfit) / (len(ranked) + 1)
+
     def novelties(self, misfit: Ragged) -> np.ndarray:
-        """The first answer of `novelty` after every step."""
-        found, seen = (
-            np.empty(len(misfit.values)),
-            np.minimum(misfit.positions + 1, self.misfit.lengths.max()),
-        )
+        """After every step."""
+        found = np.empty(len(misfit.values))
+        seen = np.minimum(misfit.positions + 1, self._longest)
         order = np.argsort(seen, kind="stable")
         for steps in np.split(order, np.flatnonzero(np.diff(seen[order])) + 1):
-            found[steps] = np.searchsorted(
-                np.sort(self._misfits_after(seen[steps[0]])), misfit.values[steps]
-            )
-        return found / (len(self.labels) + 1)
+            found[steps] = self.novelty(misfit.values[steps], seen[steps[0]])
+        return found
 
-    def _misfits_after(self, n_actions: int) -> np.ndarray:
-        return self.misfit.values[
-            self.misfit.offsets[:-1] + np.minimum(n_actions, self.misfit.lengths) - 1
-        ]
+    def is_unfamiliar(self, novelty: float) -> bool | None:
+        """None if there are too few held-out sequences to say."""
+        ranks = len(self.labels) + 1
+        return _ONE_IN * round(ranks * (1 - novelty)) <= ranks if ranks >= _ONE_IN else None
 
-    def novelty(self, misfit: float, n_actions: int) -> tuple[float, bool | None]:
-        """The share of held-out sequences that fitted better after as many actions.
-
-        Also whether that makes the behaviour unfamiliar, if there are enough of them to say.
-        """
-        better, ranks = int((self._misfits_after(n_actions) < misfit).sum()), len(self.labels) + 1
-        return better / ranks, _ONE_IN * (ranks - better) <= ranks if ranks >= _ONE_IN else None
+    @cached_property
+    def _longest(self) -> int:
+        return int(self.misfit.lengths.max())
 
 
 class Threshold(NamedTuple):

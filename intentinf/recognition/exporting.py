@@ -1,11 +1,8 @@
 """The whole calibrated step as one ONNX file, which needs nothing of ours to run."""
 
 import json
-import logging
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +13,7 @@ from torch import Tensor, nn
 
 from intentinf.atomic import atomic
 from intentinf.data.sequences import FEATURE, GAP, UNSEEN
+from intentinf.environment import quiet
 from intentinf.errors import InputError, IntentinfError
 from intentinf.recognition.config import ERROR_RATES
 from intentinf.recognition.sources.interface import Observation, leaves, map_state
@@ -74,7 +72,7 @@ class FlatStep(nn.Module):
         is_action = (action >= 0) & (action < before.repeats.shape[1])
         outcome, after = self.step(before, Observation(action.where(is_action, UNSEEN), levels))
         probability = (outcome.pooled.log_likelihood + self.prior.log()).softmax(-1).float()
-        next_action = (probability[:, :, None] * after.log_next.exp()).sum(1)
+        next_action = (probability[:, :, None] * self.step.log_next(after).exp()).sum(1)
         return probability, next_action, _flat(after)
 
 
@@ -85,16 +83,18 @@ def export(model: "Model", path: Path, prior: np.ndarray) -> None:
         )
     if not all(isinstance(part, Tensor) for part in leaves(model.step.start)):
         raise InputError(
-            "An exported state has a fixed width, so give your network a `context` and no `step`, "
-            "and keep your sources' states in tensors."
+            "An exported state has a fixed width, so give your network a `context`, or keep the "
+            "state of its `step` in tensors that do not grow."
         )
     flat = FlatStep(model, prior).eval()
-    inputs, batch = flat.blank_inputs(2), torch.export.Dim("batch")
-    with torch.no_grad(), _quiet():
+    in_batches = model.sources.networks.stream.in_batches
+    inputs, batch = flat.blank_inputs(2 if in_batches else 1), torch.export.Dim("batch")
+    # The exporter reports on torchvision and on its own deprecations.
+    with torch.no_grad(), quiet("torch.onnx"), warnings.catch_warnings(action="ignore"):
         flat(**inputs)  # What is cached must come from real tensors.
         try:
             # In two steps, since the second alone would fix the batch size where it cannot vary.
-            shapes = {name: {0: batch} for name in inputs}
+            shapes = {name: {0: batch} for name in inputs} if in_batches else None
             traced = torch.export.export(flat, (), inputs, dynamic_shapes=shapes, strict=False)
             program: Any = torch.onnx.export(
                 traced,
@@ -139,16 +139,3 @@ def _metadata(model: "Model", flat: FlatStep, prior: np.ndarray) -> dict[str, An
         "state_width": sum(flat.widths),
         "simulated": model.simulated,
     }
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter reports on torchvision and on its own deprecations."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

@@ -1,6 +1,7 @@
 """When each of many streams last changed its intention, and the model's state since then."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ import torch
 from torch import Tensor
 
 from intentinf.bayes.probability import posterior
+from intentinf.data.candidates import Candidates
+from intentinf.networks.batches import CandidateTensors
+from intentinf.recognition.lowering import Lowered
 from intentinf.recognition.pooling import Pooled
 from intentinf.recognition.sources.interface import Observation, leaves, map_state
 from intentinf.recognition.step import State, Step
@@ -15,100 +19,141 @@ from intentinf.recognition.step import State, Step
 _KEPT = 5
 
 
+class Seen(NamedTuple):
+    """An `Observation`, as NumPy arrays."""
+
+    tokens: np.ndarray
+    levels: np.ndarray
+    candidates: Candidates | None
+
+
 class Hypothesis(NamedTuple):
-    weight: Any
     state: State
     pooled: Pooled
+    weight: Any
 
 
 class Advanced(NamedTuple):
-    """One stream after a step."""
+    """Some streams after a step. Each has its own rows of the arrays, likeliest first."""
 
-    hypotheses: np.ndarray  # likeliest first
-    origins: np.ndarray  # each one's place before the step; one more place is for a change
-    weighed: np.ndarray  # hypotheses × sources × intentions
+    rows: Sequence[Any]
+    origins: Sequence[np.ndarray | None]  # those rows' places before it; one more is for a change
+    hypotheses: Sequence[np.ndarray]  # by stream
+    joint: np.ndarray  # rows × intentions; all of a stream's add up to 1
+    weighed: np.ndarray  # rows × sources × intentions
     log_p: np.ndarray  # the networks' evidence
+    probability: np.ndarray  # streams × intentions
 
 
 class Hypotheses:
     """A stream's hypotheses are an array of NumPy records, so streams join and part by copying."""
 
     def __init__(self, step: Step) -> None:
-        self.step, self._is_known = step, step.sources.is_known.numpy()
+        self.step, self.is_known = step, step.sources.is_known.numpy()
         levels = torch.zeros_like(step.start.held)
         with torch.inference_mode():
             outcome, later = step(step.start, Observation(torch.tensor([0]), levels))
-        start = Hypothesis(np.ones(1), step.start, map_state(torch.zeros_like, outcome.pooled))
-        self._is_tensor = map_state(lambda part: isinstance(part, Tensor), start)
+        start = Hypothesis(step.start, map_state(torch.zeros_like, outcome.pooled), np.ones(1))
         numbers = iter(range(len(leaves(start))))
         self.fields: Hypothesis = map_state(lambda _: str(next(numbers)), start)
+        self._state_fields = leaves(self.fields.state)
         # A user's state may begin as whole numbers, and go on as fractions.
         pairs = zip(leaves(start), leaves(start._replace(state=later)), strict=True)
         kinds = [
             (np.result_type(*map(np.asarray, pair)), tuple(pair[0].shape[1:])) for pair in pairs
         ]
         self.dtype = np.dtype([(str(n), *kind) for n, kind in enumerate(kinds)], align=True)
-        self.start = self._packed(start)
+        # NumPy copies records field by field, which takes ten times as long as copying bytes.
+        self._whole = self.dtype if self.dtype.hasobject else np.dtype(("V", self.dtype.itemsize))
+        self.start = self._packed(list(map(np.asarray, leaves(start))))
+        lowered = partial(Lowered, may_record=step.sources.are_built_in)
+        self._steps = [lowered(partial(self._flat_step, known)) for known in (False, True)]
+        self._log_next = lowered(self._flat_log_next)
 
-    def probability(self, hypotheses: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    def joint(self, hypotheses: np.ndarray, prior: np.ndarray) -> np.ndarray:
         """Hypotheses × intentions; all of a stream's add up to 1."""
         likelihood = hypotheses[self.fields.pooled.log_likelihood]
         return hypotheses[self.fields.weight][:, None] * posterior(likelihood, prior)
 
+    def log_next(self, hypotheses: np.ndarray) -> np.ndarray:
+        """Hypotheses × intentions × actions: what the networks expect."""
+        if self.step.sources.networks.looks_ahead:
+            return hypotheses[self.fields.state.sources[0][0]]
+        return self._log_next(*[hypotheses[name] for name in self._state_fields])[0]
+
     def advance(
-        self,
-        streams: Sequence[np.ndarray],
-        priors: np.ndarray,
-        observation: Observation,
-        switch_rate: float,
-    ) -> tuple[list[Advanced], np.ndarray]:
-        """Also streams × intentions probabilities. An unknown action is no moment to change at."""
-        weight, n_steps = self.fields.weight, self.fields.state.n_steps
-        may_change = np.zeros(len(streams), dtype=bool)
+        self, streams: Sequence[np.ndarray], priors: np.ndarray, seen: Seen, switch_rate: float
+    ) -> Advanced:
         if switch_rate:
-            has_begun = np.array([own[n_steps][0] > 0 for own in streams])
-            may_change = has_begun & self._is_known[observation.action.numpy()]
-        sizes = np.array(list(map(len, streams))) + may_change
+            return self._advance_or_change(streams, priors, seen, switch_rate)
+        before = streams[0] if len(streams) == 1 else self._joined(streams, len(streams))
+        after, weighed, _, log_p = self._stepped(before, seen)
+        joint = posterior(after[self.fields.pooled.log_likelihood], priors)
+        rows = [slice(row, row + 1) for row in range(len(streams))]
+        parted = [after] if len(streams) == 1 else self._parted(after, rows)
+        return Advanced(rows, [None] * len(rows), parted, joint, weighed, log_p, joint)
+
+    def _advance_or_change(
+        self, streams: Sequence[np.ndarray], priors: np.ndarray, seen: Seen, switch_rate: float
+    ) -> Advanced:
+        """An unknown action is no moment to change at."""
+        weight, n_steps = self.fields.weight, self.fields.state.n_steps
+        may_change = self.is_known[seen.tokens] & [own[n_steps][0] > 0 for own in streams]
+        sizes = may_change + list(map(len, streams))
         starts, owners = sizes.cumsum() - sizes, np.arange(len(sizes)).repeat(sizes)
-        before = np.empty(len(owners), self.dtype)
-        for own, start in zip(streams, starts.tolist(), strict=True):
-            before[start : start + len(own)] = own
-        if may_change.any():
-            before[weight] *= 1 - switch_rate
-            changed = self.start.copy()
-            changed[weight] = switch_rate
-            before[(starts + sizes - 1)[may_change]] = changed
-        if len(owners) > len(streams):
-            observation, priors = observation.take(torch.from_numpy(owners)), priors[owners]
+        each = zip(streams, may_change.tolist(), strict=True)
+        parts = [part for own, may in each for part in [own, self.start][: 1 + may]]
+        before, priors = self._joined(parts, len(owners)), priors[owners]
+        before[weight] *= 1 - switch_rate
+        before[weight][(starts + sizes - 1)[may_change]] = switch_rate
+        candidates = seen.candidates and seen.candidates.at(owners)
+        after, weighed, foreseen, log_p = self._stepped(
+            before, Seen(seen.tokens[owners], seen.levels[owners], candidates)
+        )
 
-        with torch.inference_mode():
-            outcome, state = self.step(self._unpacked(before), observation)
-        weighed, log_p = outcome.weighed.numpy(), outcome.log_p.numpy()
-        if len(owners) == len(streams):
-            after = self._packed(Hypothesis(np.ones(len(owners)), state, outcome.pooled))
-            order, probability = owners, self.probability(after, priors)
-        else:
-            weights = (self.probability(before, priors) * outcome.foreseen.numpy()).sum(axis=1)
-            order = np.lexsort((-weights, owners))
-            weights[order[np.arange(len(order)) - starts[owners] >= _KEPT]] = 0
-            weights /= np.add.reduceat(weights, starts)[owners]
-            after = self._packed(Hypothesis(weights, state, outcome.pooled))
-            probability = np.add.reduceat(self.probability(after, priors), starts)
-        advanced = []
-        for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
-            kept = order[start : start + min(size, _KEPT)]
-            advanced.append(Advanced(after.take(kept), kept - start, weighed[kept], log_p[kept[0]]))
-        return advanced, probability
+        weights = (self.joint(before, priors) * foreseen).sum(axis=1)
+        order = np.lexsort((-weights, owners))
+        weights[order[np.arange(len(order)) - starts[owners] >= _KEPT]] = 0
+        after[weight] = weights / np.add.reduceat(weights, starts)[owners]
+        joint, ends = self.joint(after, priors), starts + np.minimum(sizes, _KEPT)
+        rows = [order[start:end] for start, end in zip(starts, ends, strict=True)]
+        origins = [own - start for own, start in zip(rows, starts, strict=True)]
+        parted, probability = self._parted(after, rows), np.add.reduceat(joint, starts)
+        return Advanced(rows, origins, parted, joint, weighed, log_p, probability)
 
-    def _packed(self, hypotheses: Hypothesis) -> np.ndarray:
-        records = np.zeros(len(hypotheses.weight), self.dtype)
-        for name, part in zip(self.dtype.names or (), leaves(hypotheses), strict=True):
-            records[name] = part.numpy() if isinstance(part, Tensor) else part
+    def _stepped(self, before: np.ndarray, seen: Seen) -> tuple[np.ndarray, ...]:
+        """The records after the step, and the last three fields of its `Outcome`."""
+        step = self._steps[bool(self.is_known[seen.tokens].all())]
+        state = [before[name] for name in self._state_fields]
+        *after, weighed, foreseen, log_p = step(*state, *seen[:2], *(seen.candidates or ()))
+        return self._packed([*after, 1]), weighed, foreseen, log_p
+
+    def _flat_step(self, all_known: bool, *parts: Any) -> list[Any]:
+        action, levels, *options = parts[len(self._state_fields) :]
+        candidates = CandidateTensors(options[0].long(), *options[1:]) if options else None
+        observation = Observation(action, levels, candidates)
+        outcome, state = self.step(self._state(parts), observation, all_known=all_known)
+        return leaves((state, outcome))
+
+    def _flat_log_next(self, *parts: Any) -> list[Tensor]:
+        return [self.step.log_next(self._state(parts))]
+
+    def _state(self, parts: Sequence[Any]) -> State:
+        return map_state(lambda name: parts[int(name)], self.fields.state)
+
+    def _packed(self, parts: Sequence[Any]) -> np.ndarray:
+        records = np.zeros(len(parts[0]), self.dtype)
+        for name, part in zip(self.dtype.names or (), parts, strict=True):
+            records[name] = part
         return records
 
-    def _unpacked(self, records: np.ndarray) -> State:
-        return map_state(
-            lambda name, is_tensor: torch.from_numpy(records[name]) if is_tensor else records[name],
-            self.fields.state,
-            self._is_tensor.state,
-        )
+    def _joined(self, parts: Sequence[np.ndarray], size: int) -> np.ndarray:
+        """`np.concatenate` would compare the fields of every part."""
+        records, start = np.empty(size, self._whole), 0
+        for part in parts:
+            records[start : (start := start + len(part))] = part.view(self._whole)
+        return records.view(self.dtype)
+
+    def _parted(self, records: np.ndarray, rows: Sequence[Any]) -> list[np.ndarray]:
+        whole = records.view(self._whole)
+        return [whole[own].copy().view(self.dtype) for own in rows]

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import sparse
+from torch import Tensor
 
 from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
 from intentinf.data.formats.frames import cell_text
 from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed
 from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary, ticks_per_second
 from intentinf.errors import InputError
-from intentinf.networks.batches import CandidateTensors
 from intentinf.recognition.cues import Cues
-from intentinf.recognition.sources import Observation
+from intentinf.recognition.hypotheses import Seen
+from intentinf.recognition.lowering import Lowered
 
 Action: TypeAlias = str | int | Mapping[str, float]
 Time: TypeAlias = float | str | date | timedelta | np.datetime64 | None
@@ -64,6 +64,8 @@ class Observer:
         self.vocabulary, self.cues = vocabulary, cues
         own = [column.removeprefix(FEATURE) for column in cues.columns if column != GAP]
         self._features = dict.fromkeys([*features, *own])
+        self._as_spelt = {name: token for token, name in enumerate(vocabulary.names)}
+        self._levels = Lowered(self._levels_of)
 
     def check(self, action: Action, time: Time, features: Mapping[str, Any] | None) -> LiveStep:
         if features is not None and not isinstance(features, Mapping | pd.Series):
@@ -73,19 +75,22 @@ class Observer:
             *self._action(action), now, {} if features is None else dict(self._cells(features))
         )
 
-    def observe(self, given: Sequence[LiveStep], gaps: Sequence[float]) -> Observation:
-        levels = torch.zeros(len(given), 0, dtype=torch.int64)
+    def observe(self, given: Sequence[LiveStep], gaps: Sequence[float]) -> Seen:
+        levels = np.zeros((len(given), 0), dtype=np.int64)
         if self.cues.each:
             rows = [
                 live.cells | {GAP: round(gap, 5) if gap >= 0 else np.nan}
                 for live, gap in zip(given, gaps, strict=True)
             ]
-            levels = self.cues.levels(self.cues.rows(rows))
-        tokens, options = np.array([live.token for live in given]), None
+            (levels,) = self._levels(self.cues.rows(rows))
+        tokens, candidates = np.array([live.token for live in given]), None
         if any(live.candidates for live in given):
             each = (own.candidates or Candidates.certain(np.array([own.token])) for own in given)
-            options = CandidateTensors.at(Candidates.join(list(each)), np.arange(len(given)))
-        return Observation(torch.from_numpy(tokens), levels, options)
+            candidates = Candidates.join(list(each))
+        return Seen(tokens, levels, candidates)
+
+    def _levels_of(self, cells: Tensor) -> list[Tensor]:
+        return [self.cues.levels(cells)]
 
     def _action(self, action: Action) -> tuple[int, Candidates | None]:
         if isinstance(action, str) or not isinstance(action, Mapping | pd.Series):
@@ -105,6 +110,8 @@ class Observer:
         return candidates.actions[0, 0].item(), None if candidates.are_certain else candidates
 
     def _token(self, action: object) -> int:
+        if type(action) is str and action in self._as_spelt:
+            return self._as_spelt[action]
         is_label = isinstance(action, str | int | np.integer) and not isinstance(action, bool)
         if not (is_label and str(action).strip()):
             raise InputError(f"An action must be text that is not empty, not {action!r}.")

@@ -13,13 +13,13 @@ from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.data.labels import listed
 from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
-from intentinf.recognition.sources import Observation
+from intentinf.recognition.hypotheses import Seen
 from intentinf.recognition.tracker import advance_all
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
 
-_CELLS_PER_PART = 10_000_000  # steps × intentions
+_CELLS_PER_PART = 1_000_000  # steps × intentions
 _STREAMS_AT_ONCE = 64
 
 
@@ -47,8 +47,17 @@ def predict(
 
     parts = sequences.actions.offsets[:-1] * len(model.intentions) // _CELLS_PER_PART
     members = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1)
-    rows = pd.concat(frame for own in members for frame in frames(own))
-    return (rows.sort_index(kind="stable") if is_each else rows).reset_index(drop=True)
+    pieces = [_by_column(pd.concat(frames(own)).sort_index(kind="stable")) for own in members]
+    # A column at a time, so that the rows are never in memory twice.
+    columns = {
+        name: pd.concat([piece.pop(name) for piece in pieces], ignore_index=True)
+        for name in list(pieces[0])
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _by_column(frame: pd.DataFrame) -> dict[Any, pd.Series]:
+    return {name: column.reset_index(drop=True).copy() for name, column in frame.items()}
 
 
 def evidence_under(
@@ -60,12 +69,18 @@ def evidence_under(
         return evidence
     encoded, steps = model.encode(sequences), evidence.steps
     probability, novelty = np.empty(evidence.log_p.values.shape), np.empty(len(steps.values))
+    tokens, levels, candidates = (
+        encoded.actions.values,
+        np.asarray(encoded.levels),
+        encoded.candidates,
+    )
     order = np.argsort(-steps.lengths, kind="stable")
     for group in np.split(order, range(_STREAMS_AT_ONCE, len(order), _STREAMS_AT_ONCE)):
         trackers = [model.track(prior, switch_rate=switch_rate) for prior in priors[group]]
         for position in range(steps.lengths[group[0]]):
             at = steps.offsets[group[steps.lengths[group] > position]] + position
-            probability[at] = advance_all(trackers[: len(at)], Observation.at(encoded, at))
+            seen = Seen(tokens[at], levels[at].astype(np.int64), candidates and candidates.at(at))
+            probability[at] = advance_all(trackers[: len(at)], priors[group[: len(at)]], seen)
             novelty[at] = [tracker.novelty[0] for tracker in trackers[: len(at)]]
     possible = priors[steps.owners] > 0
     likelihood = np.divide(

@@ -4,28 +4,31 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from intentinf.recognition.hypotheses import Advanced
-
 
 class Reasons:
-    """A cause is a phrase and one source's evidence on it."""
+    """A cause is a phrase about the action or one cue, and has a row for each source on that."""
 
-    def __init__(self, parts: np.ndarray, causes: Iterable[tuple[str, int]] = ()) -> None:
-        self.parts = parts  # hypotheses × causes × intentions
-        self.causes = {(phrase, source): row for row, (phrase, source) in enumerate(causes)}
+    def __init__(
+        self, groups: Sequence[np.ndarray], parts: np.ndarray, causes: Iterable[Sequence] = ()
+    ) -> None:
+        self.groups = groups  # the sources on each cue, and then those on the action
+        self.parts = parts  # hypotheses × rows × intentions
+        self.causes: dict[tuple[str, int], int] = {}  # the first row, by phrase and group
+        self._sources = np.zeros(0, dtype=np.int16)  # by row
+        for phrase, group in causes:
+            self._name(phrase, group)
 
-    def add(self, phrases: Sequence[str], advanced: Advanced) -> None:
-        """There is a phrase for each source, or none if the step said nothing."""
-        causes, parts, weighed = self.causes, self.parts, advanced.weighed
-        rows = [
-            causes.setdefault(cause, len(causes))
-            for cause in zip(phrases, range(len(phrases)), strict=True)
-        ]
-        if len(weighed) > 1 or len(causes) > parts.shape[1]:
-            grown = np.zeros((len(parts) + 1, len(causes), parts.shape[2]), parts.dtype)
-            grown[:-1, : parts.shape[1]] = parts
-            self.parts = grown[advanced.origins]
-        self.parts[:, rows] += weighed[:, : len(rows)]
+    def follow(self, origins: np.ndarray) -> None:
+        """To the places that the hypotheses came from. The one past the last is a new one."""
+        self.parts = np.concatenate([self.parts, np.zeros_like(self.parts[:1])])[origins]
+
+    def add(self, phrase: str, group: int, weighed: np.ndarray) -> None:
+        """Hypotheses × the group's sources × intentions."""
+        if (row := self.causes.get((phrase, group))) is None:
+            self._name(phrase, group)
+            self.parts = np.concatenate([self.parts, weighed], axis=1, dtype=self.parts.dtype)
+        else:
+            self.parts[:, row : row + weighed.shape[1]] += weighed
 
     def log_odds(
         self, pair: Sequence[int], pooled: Sequence[np.ndarray], classifies: np.ndarray
@@ -33,12 +36,22 @@ class Reasons:
         """Under the likeliest hypothesis, parts that add up to one intention's log odds against
         another, the prior aside."""
         (first, second), (total, scale, tailed) = pair, pooled
-        sources = np.array([source for _, source in self.causes], dtype=np.int64)
-        parts = (self.parts[0, :, first] - self.parts[0, :, second]) * scale[sources]
-        for chosen, whole in ((~classifies[sources], tailed), (slice(None), total)):
-            margin = parts[chosen].sum()
-            parts[chosen] *= (whole[first] - whole[second]) / margin if abs(margin) > 1e-9 else 0
+        parts = (self.parts[0, :, first] - self.parts[0, :, second]) * scale.take(self._sources)
+        kinds = classifies.take(self._sources)
+        likelihoods, classified = np.bincount(kinds, parts, minlength=2).tolist()
+        by_tail = _ratio(tailed[first] - tailed[second], likelihoods)
+        by_rest = _ratio(total[first] - total[second], by_tail * likelihoods + classified)
+        parts *= np.where(kinds, by_rest, by_tail * by_rest)
         found: dict[str, float] = {}
-        for (phrase, _), part in zip(self.causes, parts.tolist(), strict=True):
+        sums = np.add.reduceat(parts, list(self.causes.values())).tolist() if self.causes else []
+        for (phrase, _), part in zip(self.causes, sums, strict=True):
             found[phrase] = found.get(phrase, 0) + part
         return found
+
+    def _name(self, phrase: str, group: int) -> None:
+        self.causes[phrase, group] = len(self._sources)
+        self._sources = np.concatenate([self._sources, self.groups[group]], dtype=np.int16)
+
+
+def _ratio(whole: float, margin: float) -> float:
+    return whole / margin if abs(margin) > 1e-9 else 0.0

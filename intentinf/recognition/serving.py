@@ -29,7 +29,9 @@ def serve(sessions: Sessions, lines: Any, out: TextIO, cap: int, saved: Path | N
     server, number = _Server(sessions, cap), 0
     if saved:
         server.take_up(saved)
-        server.save(saved)  # so that a file that cannot be written stops it now
+        # What cannot be saved must stop it now, and not when there are sessions to lose.
+        sessions.model.track().state()
+        server.save(saved)
     try:
         for waiting in _waiting(lines):
             with _unbroken():

@@ -5,7 +5,6 @@ import json
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from heapq import nlargest
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,9 +15,9 @@ from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.errors import InputError
 from intentinf.recognition.config import TrackerConfig
 from intentinf.recognition.decisions import Threshold, sureness
+from intentinf.recognition.hypotheses import Seen
 from intentinf.recognition.observing import Action, LiveStep, Time
 from intentinf.recognition.reasons import Reasons
-from intentinf.recognition.sources import Observation
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
@@ -53,17 +52,18 @@ class _Progress:
 
 
 class Tracker:
-    _prior: np.ndarray
-
     def __init__(self, model: "Model", prior: Prior, alpha: float, config: TrackerConfig) -> None:
         self._model, self._alpha, self.config = model, alpha, config
+        self._prior = resolve_prior(prior, model.intentions, model.calibration.prior)
+        self._thresholds: dict[bool, Threshold] = {}
         self.reset()
-        self.prior = prior
 
     def reset(self) -> None:
         """Forget all actions. The prior stays."""
         self._hypotheses, self._progress = self._model.hypotheses.start, _Progress()
-        self._reasons = Reasons(np.zeros((1, 0, len(self._model.intentions)), np.float32))
+        self._joint = self._prior[None]  # hypotheses × intentions
+        nothing = np.zeros((1, 0, len(self._prior)), np.float32)
+        self._reasons = Reasons(self._model.sources.groups, nothing)
         self._window: deque[np.ndarray] = deque(maxlen=self.config.share_window)
 
     @property
@@ -74,13 +74,13 @@ class Tracker:
     @prior.setter
     def prior(self, prior: Prior) -> None:
         weights = resolve_prior(prior, self._model.intentions, self._model.calibration.prior)
-        if hasattr(self, "_prior") and np.array_equal(weights, self._prior):
+        if np.array_equal(weights, self._prior):
             return
-        self._prior, self._thresholds = weights, dict[bool, Threshold]()
+        self._prior, self._thresholds = weights, {}
+        self._joint = self._model.hypotheses.joint(self._hypotheses, weights)
         self._progress.decision = None
         if self._progress.n_actions:
-            probability = self._model.hypotheses.probability(self._hypotheses, weights).sum(axis=0)
-            _decide([self], probability[None], weights)
+            _decide([self], self._joint.sum(axis=0)[None], weights)
 
     @property
     def threshold(self) -> Threshold:
@@ -111,23 +111,23 @@ class Tracker:
         """The belief after the latest action; before any, the prior."""
         model, hypotheses, progress = self._model, self._hypotheses, self._progress
         names, fields = model.intentions, model.hypotheses.fields
-        joint = model.hypotheses.probability(hypotheses, self._prior)
-        probability = joint.sum(axis=0)
-        pair = np.argsort(-probability, kind="stable")[:2].tolist()
-        expected = joint.ravel() @ np.exp(hypotheses[fields.state.log_next]).reshape(joint.size, -1)
-        likeliest = np.argsort(-expected, kind="stable")[:_LISTED].tolist()
+        probability = np.add.reduce(self._joint).tolist()
+        pair = sorted(range(len(names)), key=probability.__getitem__, reverse=True)[:2]
+        log_next = model.hypotheses.log_next(hypotheses)
+        expected = self._joint.ravel() @ np.exp(log_next).reshape(self._joint.size, -1)
+        likeliest = (-expected).argsort(kind="stable")[:_LISTED].tolist()
         pooled = [hypotheses[name][0] for name in fields.pooled]
         reasons = self._reasons.log_odds(pair, pooled, model.sources.kinds.classifies)
         novelty, unfamiliar = self.novelty
         return Belief(
             n_actions=progress.n_actions,
             unknown_action=progress.unknown_action,
-            probability=dict(zip(names, probability.tolist(), strict=True)),
+            probability=dict(zip(names, probability, strict=True)),
             leader=names[pair[0]],
             runner_up=names[pair[1]],
             decision=progress.decision,
             no_decision_reason=self.threshold.reason,
-            next_actions={model.actions[token]: expected[token].item() for token in likeliest},
+            next_actions={model.actions[token]: expected.item(token) for token in likeliest},
             weighed_most=_weightiest(reasons),
             novelty=novelty,
             unfamiliar=unfamiliar,
@@ -140,15 +140,16 @@ class Tracker:
         held_out, fields = self._model.calibration.held_out, self._model.hypotheses.fields.state
         if held_out is None or not self._progress.n_actions:
             return None, None
-        n_steps = self._hypotheses[fields.n_steps][0]
-        return held_out.novelty(-self._hypotheses[fields.fit][0].max() / n_steps, n_steps)
+        n_steps, fit = self._hypotheses[fields.n_steps].item(0), self._hypotheses[fields.fit][0]
+        novelty = float(held_out.novelty(-max(fit.tolist()) / n_steps, n_steps))
+        return novelty, held_out.is_unfamiliar(novelty)
 
     def state(self) -> bytes:
         """All that it knows, with its prior and options, for `model.track(state=...)`."""
         if self._hypotheses.dtype.hasobject:
             raise InputError(
-                "Your network keeps a state of its own, which cannot be saved without running "
-                "code; give the class a `context`, and no `step`."
+                "Your network's state cannot be saved without running code; give the class a "
+                "`context`, or keep the state of its `step` in tensors that do not grow."
             )
         about = {
             "model": self._model.digest,
@@ -192,7 +193,8 @@ class Tracker:
         tracker = cls(model, arrays["prior"], about["alpha"], TrackerConfig(**about["config"]))
         tracker._prior, tracker._progress = arrays["prior"], _Progress(**about["progress"])
         tracker._hypotheses = arrays["hypotheses"].view(model.hypotheses.dtype)
-        tracker._reasons = Reasons(arrays["reasons"].copy(), about["causes"])
+        tracker._reasons = Reasons(model.sources.groups, arrays["reasons"].copy(), about["causes"])
+        tracker._joint = model.hypotheses.joint(tracker._hypotheses, tracker._prior)
         tracker._window.extend(arrays["window"])
         return tracker
 
@@ -208,36 +210,50 @@ class Tracker:
 def update_all(trackers: Sequence[Tracker], given: Sequence[LiveStep]) -> np.ndarray:
     """Gives their probabilities. They are different trackers of one model and one config."""
     gaps = [live.time - own._progress.time for own, live in zip(trackers, given, strict=True)]
-    observation = trackers[0]._model.observer.observe(given, gaps)
-    probability = advance_all(trackers, observation)
+    priors = np.array([each._prior for each in trackers])
+    probability = advance_all(trackers, priors, trackers[0]._model.observer.observe(given, gaps))
     for tracker, live in zip(trackers, given, strict=True):
         tracker._progress.time = live.time
         tracker._progress.has_cues |= live.time == live.time  # It is not NaN.
-    _decide(trackers, probability, np.array([each._prior for each in trackers]))
+    _decide(trackers, probability, priors)
     return probability
 
 
-def advance_all(trackers: Sequence[Tracker], observation: Observation) -> np.ndarray:
+def advance_all(trackers: Sequence[Tracker], priors: np.ndarray, seen: Seen) -> np.ndarray:
     """`update_all` for steps that are encoded already. It decides nothing."""
-    model, priors = trackers[0]._model, np.array([each._prior for each in trackers])
-    hypotheses, rate = [each._hypotheses for each in trackers], trackers[0].config.switch_rate
-    advanced, probability = model.hypotheses.advance(hypotheses, priors, observation, rate)
-    tokens, cue_of_source = observation.action.numpy(), model.sources.kinds.cue.tolist()
-    steps = (
-        tokens.tolist(),
-        model.sources.is_known.numpy()[tokens].tolist(),
-        observation.levels.tolist(),
+    model, config = trackers[0]._model, trackers[0].config
+    streams, cues = [each._hypotheses for each in trackers], model.sources.cues
+    after = model.hypotheses.advance(streams, priors, seen, config.switch_rate)
+    weighed = after.weighed.astype(np.float32)
+    groups = [(n, weighed.take(own, 1)) for n, own in enumerate(model.sources.groups) if len(own)]
+    steps = zip(
+        trackers,
+        after.hypotheses,
+        after.rows,
+        after.origins,
+        seen.tokens.tolist(),
+        model.hypotheses.is_known[seen.tokens].tolist(),
+        seen.levels.tolist(),
+        strict=True,
     )
-    for tracker, own, token, is_known, levels in zip(trackers, advanced, *steps, strict=True):
-        action, progress = model.actions[token], tracker._progress
-        phrases = [*model.sources.cues.phrases(levels, action), action]
-        tracker._reasons.add([phrases[cue] for cue in cue_of_source] if is_known else [], own)
-        tracker._hypotheses = own.hypotheses
-        tracker._window.append(own.log_p.copy())
+    for tracker, hypotheses, rows, origins, token, is_known, levels in steps:
+        tracker._hypotheses, tracker._joint = (
+            hypotheses,
+            after.joint[rows].copy(),
+        )
+        if origins is not None:
+            tracker._reasons.follow(origins)
+        if is_known:
+            phrases = [*cues.phrases(levels, action := model.actions[token]), action]
+            for group, own in groups:
+                tracker._reasons.add(phrases[group], group, own[rows])
+        if config.share_window:
+            tracker._window.append(after.log_p[rows][0].copy())
+        progress = tracker._progress
         progress.n_actions += 1
         progress.unknown_action = not is_known
         progress.has_cues |= any(levels)
-    return probability
+    return after.probability
 
 
 def _decide(trackers: Sequence[Tracker], probability: np.ndarray, priors: np.ndarray) -> None:
@@ -249,7 +265,7 @@ def _decide(trackers: Sequence[Tracker], probability: np.ndarray, priors: np.nda
 
 
 def _weightiest(reasons: dict[str, float]) -> dict[str, float]:
-    top = nlargest(_LISTED, reasons, key=reasons.__getitem__)
+    top = sorted(reasons, key=reasons.__getitem__, reverse=True)[:_LISTED]
     return {phrase: reasons[phrase] for phrase in top if reasons[phrase] > 0}
 
 

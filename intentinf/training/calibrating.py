@@ -43,6 +43,7 @@ _ENOUGH_TO_REACH = 10  # sequences; fewer show little about how sure a length ca
 _FURTHEST = 5.0
 _WORTHWHILE = 1.0  # nats in all; a cue that gains just this much keeps half of its weight
 _MOST_FITTED = 10_000_000  # steps × sources × intentions
+_CELLS_PER_CHUNK = 200_000  # small enough to stay in the processor's cache
 _WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
 
 
@@ -61,6 +62,20 @@ class Rehearsal(NamedTuple):
             people=self.people[chosen],
             without_cues=self.without_cues and self.without_cues.take(chosen),
         )
+
+
+class _Chunk(NamedTuple):
+    """Some sequences, as the loss reads them."""
+
+    tally: Tally
+    truth: Tensor
+    weights: Tensor  # by step; those of a sequence add up to its importance
+
+    @classmethod
+    def of(cls, evidence: Evidence, importance: np.ndarray) -> "_Chunk":
+        steps = evidence.steps
+        by_step = evidence.labels[steps.owners, None], (importance / steps.lengths)[steps.owners]
+        return cls(Tally.of(evidence), *map(torch.as_tensor, by_step))
 
 
 def calibrate(
@@ -160,9 +175,13 @@ def _fit_pooling(rehearsal: Rehearsal, without: Collection[str]) -> Pooling:
     if rehearsal.without_cues:
         evidence = Evidence.join([evidence, rehearsal.without_cues])
         importance = np.repeat([1 - _WITHOUT_CUES, _WITHOUT_CUES], n_sequences)
-    steps, tally = evidence.steps, Tally.of(evidence)
-    truth = torch.as_tensor(evidence.labels[steps.owners, None])
-    weights = torch.as_tensor((importance / steps.lengths)[steps.owners])
+    cells = evidence.steps.offsets[:-1] * evidence.steps.values[0].size
+    chunks = [
+        _Chunk.of(evidence.take(members), importance[members])
+        for members in np.split(
+            np.arange(len(cells)), np.flatnonzero(np.diff(cells // _CELLS_PER_CHUNK)) + 1
+        )
+    ]
 
     def shifts(flat: Tensor) -> list[Tensor]:
         pieces = flat.split([part.numel() for part in free])
@@ -171,14 +190,22 @@ def _fit_pooling(rehearsal: Rehearsal, without: Collection[str]) -> Pooling:
     def pooling(flat: Tensor) -> Pooling:
         return Pooling(*map(torch.add, centre, shifts(flat)))
 
+    def surprise_of(chunk: _Chunk, pooling: Pooling) -> Tensor:
+        log_p = (pooling.log_likelihood(chunk.tally) + log_mix).log_softmax(-1)
+        return -chunk.weights @ log_p.gather(1, chunk.truth)[:, 0]
+
     def surprise(pooling: Pooling) -> Tensor:
-        log_p = (pooling.log_likelihood(tally) + log_mix).log_softmax(-1)
-        return -weights @ log_p.gather(1, truth)[:, 0]
+        return torch.stack([surprise_of(chunk, pooling) for chunk in chunks]).sum()
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         flat = torch.tensor(point, requires_grad=True)
-        loss = _penalty(Pooling(*shifts(flat))) + surprise(pooling(flat))
-        return loss.item(), torch.autograd.grad(loss, flat)[0].numpy()
+        loss, fitted = _penalty(Pooling(*shifts(flat))), pooling(flat)
+        loss.backward()
+        for chunk in chunks:
+            part = surprise_of(chunk, fitted)
+            part.backward(retain_graph=True)
+            loss = loss.detach() + part.detach()
+        return loss.item(), np.asarray(flat.grad)
 
     @torch.enable_grad()
     def best_from(start: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ from intentinf.training.calibrating import Rehearsal, fit_calibration, sample_of
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import TrainingSet, derive_seed
 from intentinf.training.job import check_arguments, train
+from intentinf.training.merging import merged
 
 Config = TypeVar("Config")
 Options = Mapping[str, Any] | None
@@ -107,7 +108,7 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
         raise InputError("Telling intentions apart takes at least two; train more of them.")
     training = training.among(intentions)
     sequences, networks = training.sequences, networks_of(training, jobs)
-    sources = Sources(networks, recipe.sources).fit(sequences)
+    sources = Sources(merged(networks, sequences), recipe.sources).fit(sequences)
     is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
     prior = learn_prior(sequences.labels[is_original], len(intentions))
     if rehearsal := rehearse(training, recipe, networks, is_original):
@@ -145,7 +146,8 @@ def rehearse(
     sampled = sample_of(sequences.lengths, usable, networks.n_intentions, seed)
     with_cues, without_cues = [], []
     for fold, held_out in enumerate(training.held_out):
-        sources = Sources(networks.of_fold(fold), recipe.sources).fit(sequences.take(~held_out))
+        own = networks.with_only(job[fold] for job in networks.jobs)
+        sources = Sources(own, recipe.sources).fit(sequences.take(~held_out))
         new = sequences.take(held_out & sampled)
         with_cues.append(sources.read(new))
         if training.cues.each:

@@ -7,8 +7,8 @@ import sys
 import time
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
+from intentinf.environment import quiet
 from intentinf.errors import InputError
 from intentinf.recognition.sources.networks import new_network
 from intentinf.training.config import Recipe, TrainerConfig
@@ -33,15 +34,17 @@ from intentinf.training.examples import Examples, TrainingSet, derive_seed
 from intentinf.training.module import NextActionModule
 
 CHECKPOINT = "last.ckpt"
+_LIGHTNING = ("pytorch_lightning", "lightning_fabric")
 _WORTHWHILE_GAIN = 0.002  # nats per action; smaller gains do not extend the training
 
 logger = logging.getLogger(__name__)
 
 
 def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
-    """A network for each fold."""
+    """A network for each fold. They begin alike, so that their weights can be averaged."""
     sizes = len(training.vocabulary), len(training.sequences.intentions), training.cues
-    return nn.ModuleList(new_network(recipe.model, *sizes) for _ in training.held_out)
+    network = new_network(recipe.model, *sizes)
+    return nn.ModuleList(deepcopy(network) for _ in training.held_out)
 
 
 def train(
@@ -136,7 +139,9 @@ def _descend(
     module: NextActionModule, examples: Examples, folder: Path | None, loggers: Sequence[Logger]
 ) -> str:
     """Returns the kind of device that it ran on."""
-    with _quiet_lightning():
+    with quiet(*_LIGHTNING), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="|".join(_LIGHTNING))
+        warnings.filterwarnings("ignore", message=".*LeafSpec")
         validates = bool(examples.training.held_out.any())
         trainer = _trainer(module.config, validates, folder, loggers)
         resumed, handler = folder and _intact(folder / CHECKPOINT), signal.getsignal(signal.SIGINT)
@@ -171,19 +176,3 @@ def _intact(checkpoint: Path) -> Path | None:
         pass
     logger.warning("The checkpoint %s is damaged, so this job starts again.", checkpoint)
     return None
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [each.level for each in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        warnings.filterwarnings("ignore", message=".*LeafSpec")
-        try:
-            for each in loggers:
-                each.setLevel(logging.ERROR)
-            yield
-        finally:
-            for each, level in zip(loggers, levels, strict=True):
-                each.setLevel(level)

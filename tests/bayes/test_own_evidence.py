@@ -212,3 +212,10 @@ def test_a_missing_or_damaged_file_is_named(tmp_path):
     (tmp_path / "own.npz").write_text("p,lengths")
     with pytest.raises(InputError, match="damaged"):
         load_evidence(tmp_path / "own.npz")
+
+
+def test_what_an_uncertain_action_leaves_to_one_favours_no_intention():
+    outputs = np.array([[[0.8, 0.1, 0.1], [0.2, 0.2, 0.6]]])
+    found = infer([outputs], [1], sampler="none", actions=[[[0.4, 0.0, 0.0]]])
+    expected = 0.4 * outputs[0, :, 0] + 0.6 / 3
+    np.testing.assert_allclose(found.probability[0, 0], expected / expected.sum())

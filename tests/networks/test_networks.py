@@ -12,7 +12,8 @@ from intentinf.networks.building import build, check_network
 from intentinf.networks.config import NETWORKS
 from intentinf.networks.interface import Network
 from intentinf.networks.ngram import NGram
-from intentinf.recognition.sources import Source
+from intentinf.recognition.lowering import Lowered
+from intentinf.recognition.sources.interface import Observation, Source, leaves, map_state
 from intentinf.recognition.sources.networks import Networks, new_network
 from tests.chains import encoded
 
@@ -22,6 +23,7 @@ VARIANTS = [
     *((name, {}) for name in NETWORKS),
     ("lstm", {"layers": 2}),
     ("transformer", {"window": 3}),
+    ("transformer", {"window": 1}),
     ("tcn", {"kernel": 1}),
     ("ngram", {"order": 1}),
 ]
@@ -52,9 +54,8 @@ def networks(request):
     for seed, network in enumerate(network for job in jobs for network in job):
         if isinstance(network, NGram):
             network.count(as_sequences(random_tokens([30, 9], seed)))
-        for name, weights in network.named_parameters():
-            if name.endswith("of_features"):
-                nn.init.normal_(weights)
+        for weights in network.parameters():  # Some begin at 0 or 1, which would hide a fault.
+            weights.data += 0.1 * torch.randn_like(weights)
     return Networks(M, N, CUES, jobs).eval().requires_grad_(False)
 
 
@@ -82,10 +83,28 @@ def test_features_reach_the_next_step_and_not_their_own(networks):
     assert (low[1] != high[1]).all() == networks.jobs[0][0].reads_features
 
 
-def test_a_batch_of_streams_agrees_with_reading_past_the_context(networks):
+@pytest.mark.parametrize("most_kept", [0, M * N])
+def test_a_batch_of_streams_agrees_with_reading_past_the_context(networks, most_kept, monkeypatch):
+    monkeypatch.setattr("intentinf.recognition.sources.networks._MOST_KEPT", most_kept)
     sequences = as_sequences(random_tokens([17, 45, 1, 33]))
     stepped = Source.read(networks, sequences)
     np.testing.assert_allclose(stepped, networks.read(sequences), atol=1e-5)
+
+
+def test_a_step_replayed_in_numpy_is_the_one_in_torch(networks):
+    def step(action, levels, *parts):
+        given = iter(parts)
+        state = map_state(lambda _: next(given), networks.start())
+        return leaves(networks.step(state, Observation(action, levels)))
+
+    replayed, direct = Lowered(step), Lowered(step, may_record=False)
+    state = [part[[0, 0]].numpy() for part in leaves(networks.start())]
+    for action in np.random.default_rng(0).integers(M, size=(20, 2)):
+        arguments = action, action[:, None] % 5, *state
+        expected = direct(*arguments)
+        for found, own in zip(replayed(*arguments), expected, strict=True):
+            np.testing.assert_allclose(found, own, atol=1e-5, strict=True)
+        state = expected[1:]
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])

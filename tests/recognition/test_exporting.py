@@ -3,14 +3,18 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO, StringIO
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
+import torch
 from torch import nn
 
 import intentinf
 from intentinf.networks.interface import Network
+from intentinf.recognition.serving import serve
 from tests.chains import rich_log
 from tests.pipeline.commands import ROOT, run
 from tests.recognition.test_cues import follow
@@ -26,13 +30,18 @@ def exported(rich_model, tmp_path_factory):
     return folder / "model.onnx"
 
 
-def assert_agrees(model, path, prior="learned"):
-    """Three streams of twelve steps in one batch, fed by the file's own metadata."""
+def opened(path):
     session = onnxruntime.InferenceSession(path)
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
-    log = rich_log(9, seed=7)[:36].reset_index(drop=True)
+    return session, about
+
+
+def assert_agrees(model, path, prior="learned", n_streams=3):
+    """Streams of twelve steps in one batch, fed by the file's own metadata."""
+    session, about = opened(path)
+    log = rich_log(9, seed=7)[: 12 * n_streams].reset_index(drop=True)
     log.loc[2::7, "action"], log.loc[3::10, "timestamp"] = "juggle", np.nan
-    streams = [log[start : start + 12] for start in (0, 12, 24)]
+    streams = [log[start : start + 12] for start in range(0, len(log), 12)]
     expected = [
         follow(model.track(prior), rows)
         if about["features"]
@@ -44,7 +53,7 @@ def assert_agrees(model, path, prior="learned"):
     cells.loc[::12, "gap"] = np.nan
     for name, categories in about["categories"].items():
         cells[name] = cells[name].map({each: number for number, each in enumerate(categories)})
-    state = np.zeros((3, about["state_width"]), np.float32)
+    state = np.zeros((n_streams, about["state_width"]), np.float32)
     for position in range(12):
         rows = cells[position::12]
         inputs = {
@@ -87,6 +96,23 @@ class Endless(Pairs):
     context = None
 
 
+class OwnCell(Network):
+    def __init__(self, n_actions):
+        super().__init__()
+        self.table, self.cell = nn.Embedding(n_actions + 1, 4), nn.LSTMCell(4, n_actions)
+
+    def forward(self, tokens):
+        state, outputs = None, []
+        for column in tokens.T:
+            state = self.cell(self.table(column), state)
+            outputs.append(state[0])
+        return torch.stack(outputs, dim=1)
+
+    def step(self, state, action):
+        state = self.cell(self.table(action), state)
+        return state[0], state
+
+
 def small(network):
     options = {"layers": 1} if network in ("tcn", "transformer") else {}
     trainer = {"folds": 1, "max_epochs": 2}
@@ -107,9 +133,53 @@ def test_every_architecture_is_exported(network, tmp_path):
     assert_agrees(model, tmp_path / "model.onnx", prior=[0, 1, 2])
 
 
-def test_a_network_that_reads_all_of_its_history_is_refused(tmp_path):
+def test_a_network_with_its_own_step_is_exported_and_its_state_saved(tmp_path):
+    model = small(OwnCell)
+    model.export(tmp_path / "model.onnx")
+    assert_agrees(model, tmp_path / "model.onnx", n_streams=1)
+    tracker = model.track()
+    tracker.update("cut")
+    assert model.track(state=tracker.state()).update("mix") == tracker.update("mix")
+
+
+def test_a_network_that_reads_all_of_its_history_is_refused_before_anything_is_lost(tmp_path):
+    model, lines = small(Endless), BytesIO(b'{"action": "cut"}')
     with pytest.raises(intentinf.InputError, match="context"):
-        small(Endless).export(tmp_path / "model.onnx")
+        model.export(tmp_path / "model.onnx")
+    with pytest.raises(intentinf.InputError, match="context"):
+        serve(model.sessions(), lines, StringIO(), 10, tmp_path / "open.jsonl")
+    assert lines.tell() == 0
+
+
+def test_every_route_agrees_on_a_real_log_with_features(real_data, tmp_path):
+    log = pd.read_csv(real_data / "rich" / "kasteren.csv.gz").sort_values(["sequence_id", "step"])
+    model = intentinf.fit(log, feature_columns=["hour"], trainer={"folds": 1})
+    model.export(tmp_path / "model.onnx")
+    (session, about), test = opened(tmp_path / "model.onnx"), log[log["split"] == "test"]
+    numbers = {name: number for number, name in enumerate(about["actions"])}
+    tracked, restored, exported = [], [], []
+    for _, rows in test.groupby("sequence_id", sort=False):
+        tracker, state = model.track(), np.zeros((1, about["state_width"]), np.float32)
+        for row in rows.assign(gap=rows["timestamp"].diff()).itertuples():
+            for own, found in ((model.track(state=tracker.state()), restored), (tracker, tracked)):
+                belief = own.update(row.action, time=row.timestamp, features={"hour": row.hour})
+                found.append(list(belief.probability.values()))
+            inputs = {
+                "action": np.array([numbers.get(row.action, -1)]),
+                "gap": np.float32([row.gap]),
+                "features": np.float32([[row.hour]]),
+            }
+            probability, state = session.run(
+                ["probability", "next_state"], inputs | {"state": state}
+            )
+            exported.append(probability[0])
+    together = model.sessions().update(
+        test["sequence_id"], test["action"], time=test["timestamp"], features=test[["hour"]]
+    )
+    predicted = model.predict(test, fractions="each", sampler="none")["probability"]
+    assert restored == tracked
+    for found in (exported, together.probability, predicted):
+        np.testing.assert_allclose(np.ravel(found), np.ravel(tracked), atol=1e-4)
 
 
 def test_the_example_page_shows_the_trackers_belief(rich_model, exported, browser, tmp_path):

@@ -1,5 +1,6 @@
 """Sessions, saved states and batch prediction, each against a plain tracker."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -104,6 +105,27 @@ def test_a_state_that_is_not_this_models_is_refused(rich_model, chain_model):
     ]:
         with pytest.raises(intentinf.InputError, match=message):
             model.track(state=wrong)
+
+
+def test_a_tracker_that_is_in_use_can_be_pickled(rich_model):
+    tracker = rich_model.track()
+    tracker.update("cut", time=1)
+    assert pickle.loads(pickle.dumps(tracker)).update("mix", time=3) == tracker.update(
+        "mix", time=3
+    )
+
+
+def test_a_large_models_state_has_no_row_of_actions_for_each_intention():
+    actions = np.arange(6000) % 1500
+    log = pd.DataFrame({"sequence_id": np.arange(6000) // 50, "action": actions})
+    log["intention"] = log["sequence_id"] % 10
+    model = intentinf.fit(log, sources=[], trainer={"folds": 0, "max_epochs": 1})
+    tracker = model.track()
+    beliefs = [tracker.update(action) for action in actions[:3]]
+    rows = model.predict(log[:3], fractions="each", sampler="none")
+    np.testing.assert_allclose(rows["probability"], table(beliefs).ravel(), atol=1e-5)
+    assert len(beliefs[-1].next_actions) == 5
+    assert len(tracker.state()) < 1500 * 10
 
 
 def test_threads_share_a_model(rich_model):

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.tree import ExtraTreeRegressor
 
 from intentinf.data.ragged import Ragged
 from intentinf.recognition.config import SOURCES
@@ -12,7 +11,7 @@ from intentinf.recognition.sources import Observation, Source
 from intentinf.recognition.sources.habits import Habits
 from intentinf.recognition.sources.histograms import Histograms
 from intentinf.recognition.sources.summary import Summary
-from intentinf.recognition.sources.trees import Trees, _paths
+from intentinf.recognition.sources.trees import Trees
 from tests.chains import encoded
 
 M, N = 5, 3
@@ -98,15 +97,26 @@ def test_a_feature_of_the_whole_sequence_counts_once():
     np.testing.assert_array_equal(speaks, sequences.actions.positions == 0)
 
 
-@pytest.mark.parametrize("n_rows", [1, 5, 200])
-def test_a_tree_as_arrays_finds_scikit_learns_leaves(n_rows):
-    random = np.random.default_rng(n_rows)
-    rows = random.normal(size=(200, 6)).astype(np.float32)
-    tree = ExtraTreeRegressor(max_leaf_nodes=8, random_state=0).fit(rows[:n_rows], rows[:n_rows])
-    leaves, *questions = _paths(tree.tree_, 8)
-    source = Trees(M, 1, encoded([[0]], M)[1], **TREES)
-    source.columns, source.thresholds, source.paths, source.values = (
-        torch.tensor(part)[None, None]
-        for part in (*questions, leaves.clip(min=0).astype(np.float32)[:, None])
-    )
-    np.testing.assert_array_equal(source._log_odds(torch.tensor(rows))[:, 0, 0], tree.apply(rows))
+def test_the_trees_answer_as_a_walk_down_each_one_does():
+    sequences, cues = made_up(3)
+    source = Trees(M, N, cues, **TREES | {"rounds": 4})
+    source.fit(sequences)
+    rows = next(source.summary.of_steps(sequences))[:20]
+    expected = np.zeros((len(rows), len(source.names), N))
+    for step, *tree in np.ndindex(len(rows), *source.values.shape[:-1]):
+        questions = zip(source.columns[:, *tree], source.thresholds[:, *tree], strict=True)
+        digits = [str(int(rows[step, column] > threshold)) for column, threshold in questions]
+        expected[step, *tree[:2]] += source.values[*tree, int("".join(digits[::-1]), 2)].item()
+    np.testing.assert_allclose(source._log_odds(rows), expected, atol=1e-6)
+
+
+def test_the_trees_learn_a_rule_that_no_count_shows_alone():
+    # The intention is whether the first two actions are alike, and the third says nothing.
+    tokens = np.random.default_rng(0).integers(2, size=(400, 3)) + np.array([0, 2, 4])
+    labels = (tokens[:, 0] + tokens[:, 1]) % 2
+    sequences, cues = encoded(tokens, 6, labels)
+    source = Trees(6, 2, cues, **TREES)
+    source.fit(sequences)
+    log_odds = source.read(sequences).reshape(400, 3, 2).cumsum(1) @ [-1, 1]
+    assert np.abs(log_odds[:, 0]).max() < 0.7
+    assert (log_odds[:, 1:] * (2 * labels - 1)[:, None]).min() > 2

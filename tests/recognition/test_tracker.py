@@ -36,7 +36,7 @@ def test_a_stream_agrees_with_batch_prediction(chain_model, seed):
     shares = [share["mean"] for share in beliefs[-1].share.values()]
     np.testing.assert_allclose(shares, chain_model.predict(sequences)["share_mean"], atol=1e-4)
     read = chain_model.sources.read(chain_model.encode(sequences))
-    novelty = chain_model.calibration.held_out.novelty(misfit(read).values[-1], 31)[0]
+    novelty = chain_model.calibration.held_out.novelty(misfit(read).values[-1], 31)
     assert beliefs[-1].novelty == pytest.approx(novelty, abs=0.01)
 
 

@@ -15,7 +15,7 @@ from intentinf.networks.batches import PADDING
 from intentinf.networks.config import LSTMConfig
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import Examples, TrainingSet
-from intentinf.training.fitting import assemble, check_recipe, train_all
+from intentinf.training.fitting import check_recipe, networks_of, train_all
 from intentinf.training.job import CHECKPOINT, train
 from tests.chains import simulate
 
@@ -43,9 +43,11 @@ def test_training_stops_early_and_keeps_the_best_weights():
     assert losses[-1] > min(losses) + 0.01
 
     training = TrainingSet.of(SEQUENCES, overfitting)
-    networks = assemble(training, overfitting, train_all(training, overfitting)).sources.networks
+    networks = networks_of(training, train_all(training, overfitting)).eval().requires_grad_(False)
     evidence = [
-        networks.of_fold(fold).read(training.sequences.take(own))[:, 0, 0]
+        networks.with_only(job[fold] for job in networks.jobs).read(training.sequences.take(own))[
+            :, 0, 0
+        ]
         for fold, own in enumerate(training.held_out & (training.sequences.labels == 0))
     ]
     assert -np.concatenate(evidence).mean() == pytest.approx(min(losses), abs=1e-5)

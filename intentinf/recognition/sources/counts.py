@@ -1,5 +1,7 @@
 """Unigram and bigram counts as a source."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,12 +49,10 @@ class Counts(Source):
         return torch.tensor([self.model.n_actions])
 
     def step(self, state: Tensor, observation: Observation) -> tuple[Tensor, Tensor]:
-        contexts = self.model.contexts(state[:, None, None]) + self._groups
-
         def log_p(actions: Tensor) -> Tensor:
-            actions = actions[:, None]
-            by_order = self.model.probabilities(contexts[:, :, None], actions, self.anyone[actions])
-            return torch.stack(by_order, dim=1).log()
+            if self._table is None:
+                return self._log_p(state, actions)
+            return self._table[state[:, None], actions].permute(0, 2, 3, 1)
 
         return observation.log_likelihood(log_p), observation.action
 
@@ -69,3 +69,19 @@ class Counts(Source):
             for steps in np.array_split(distinct, min(n_batches, len(distinct)))
         ]
         return torch.cat(found).numpy()[places]
+
+    def _log_p(self, previous: Tensor, actions: Tensor) -> Tensor:
+        """Streams × names × intentions × actions."""
+        contexts = self.model.contexts(previous[:, None, None]) + self._groups
+        actions = actions[:, None]
+        by_order = self.model.probabilities(contexts[:, :, None], actions, self.anyone[actions])
+        return torch.stack(by_order, dim=1).log()
+
+    @cached_property
+    def _table(self) -> Tensor | None:
+        """Every answer, by token before and action, where they are few."""
+        tokens = torch.arange(self.model.base)
+        if len(tokens) ** 2 * len(self._groups) > _CELLS_PER_BATCH:
+            return None
+        log_p = self._log_p(tokens, tokens[:-1].expand(len(tokens), -1))
+        return log_p.permute(0, 3, 1, 2).contiguous()

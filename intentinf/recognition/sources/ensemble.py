@@ -64,6 +64,16 @@ class Sources(nn.Module):
             self.cues.names,
         )
 
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """The names on each cue, and then those on the actions, by number."""
+        return [np.flatnonzero(self.kinds.cue == cue) for cue in [*range(len(self.cues.each)), -1]]
+
+    @property
+    def are_built_in(self) -> bool:
+        parts = *self.each, self.networks.jobs[0][0]
+        return all(type(part).__module__.startswith("intentinf.") for part in parts)
+
     def fit(self, sequences: Sequences) -> Self:
         self.is_known[:-1] = torch.tensor(
             sequences.alternatives.totals(self.networks.n_actions) > 0
@@ -92,7 +102,9 @@ class Sources(nn.Module):
     def start(self) -> tuple[Any, ...]:
         return tuple(source.start() for source in self.each)
 
-    def step(self, state: tuple[Any, ...], observation: Observation) -> tuple[Tensor, Any]:
+    def step(
+        self, state: tuple[Any, ...], observation: Observation, *, all_known: bool
+    ) -> tuple[Tensor, Any]:
         """Streams × names × intentions, and the next state."""
         is_known = self.is_known[observation.action]
         observation = observation._replace(action=observation.action.clamp(min=0))
@@ -104,7 +116,7 @@ class Sources(nn.Module):
             return choose(is_known.view(-1, *[1] * (new.ndim - 1)), new, old)
 
         joined = torch.cat(evidence, dim=1).double()
-        if not torch.compiler.is_compiling() and is_known.all():  # An exported step has no branch.
+        if all_known:
             return joined, following
         return if_known(joined, 0.0), map_state(if_known, following, state)
 

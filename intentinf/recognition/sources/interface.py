@@ -31,12 +31,6 @@ class Observation(NamedTuple):
             CandidateTensors.at(sequences.candidates, steps),
         )
 
-    def take(self, streams: Tensor) -> Self:
-        candidates = self.candidates and CandidateTensors(
-            *(part[streams] for part in self.candidates)
-        )
-        return type(self)(self.action[streams], self.levels[streams], candidates)
-
     def log_likelihood(self, of_actions: Callable[[Tensor], Tensor]) -> Tensor:
         """Marginalised over the true action, given log probabilities of streams × K actions that
         have the streams on their first axis and those actions on their last."""

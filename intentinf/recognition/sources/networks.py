@@ -1,6 +1,6 @@
 """The next-action networks as a source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from intentinf.recognition.cues import Cues
 from intentinf.recognition.sources.interface import Observation, Source
 
 _LOGITS_PER_BATCH = 400_000  # small enough to stay in the processor's cache
+_MOST_KEPT = 4000  # intentions × actions
 
 
 def new_network(
@@ -27,7 +28,7 @@ def new_network(
 
 
 class Networks(Source):
-    """`jobs[job][fold]`: a job per intention, or one shared. The folds' logits are averaged."""
+    """`jobs` are by intention, or one is shared. The logits of a job's networks are averaged."""
 
     names = (NETWORK,)
 
@@ -39,26 +40,28 @@ class Networks(Source):
         self.cues = cues
         self.weights = nn.ModuleList(map(nn.ModuleList, jobs))
 
-    def of_fold(self, fold: int) -> Self:
-        return type(self)(
-            self.n_actions, self.n_intentions, self.cues, [[job[fold]] for job in self.jobs]
-        )
+    def with_only(self, networks: Iterable[Network]) -> Self:
+        """With this one for each job."""
+        jobs = [[network] for network in networks]
+        return type(self)(self.n_actions, self.n_intentions, self.cues, jobs)
 
     def fit(self, sequences: Sequences) -> None:
         """They come trained, by jobs of their own."""
 
-    def start(self) -> tuple[Tensor, Any]:
-        """A state begins with streams × intentions × actions log probabilities of what follows."""
+    def start(self) -> tuple[Any, ...]:
         levels = torch.zeros_like(self.cues.cue_of_scale)[None]
-        memory = self._stream.start(len(self.cues.scale_of_value))
-        return self._advance(memory, Observation(torch.tensor([self.n_actions]), levels))
+        memory = self.stream.start(len(self.cues.scale_of_value))
+        return self._state(memory, torch.tensor([self.n_actions]), levels)
 
-    def step(self, state: tuple[Tensor, Any], observation: Observation) -> tuple[Tensor, Any]:
-        log_next, memory = state
-        evidence = observation.log_likelihood(
-            lambda own: log_next.gather(2, own[:, None].expand(-1, self.n_intentions, -1))
-        )
-        return evidence[:, None], self._advance(memory, observation)
+    def step(self, state: tuple[Any, ...], observation: Observation) -> tuple[Tensor, Any]:
+        log_next, memory = self.expectation(state)
+        streams = torch.arange(log_next.shape[0])[:, None]
+        evidence = observation.log_likelihood(lambda own: log_next.mT[streams, own].mT)
+        return evidence[:, None], self._state(memory, observation.action, observation.levels)
+
+    def expectation(self, state: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Streams × intentions × actions log probabilities of what follows, and the memory."""
+        return state if self.looks_ahead else self._advance(*state)
 
     def read(self, sequences: Sequences) -> np.ndarray:
         evidence = np.empty((len(sequences.steps), 1, self.n_intentions))
@@ -79,14 +82,22 @@ class Networks(Source):
         return likeliest
 
     @cached_property
-    def _stream(self) -> Stream:
+    def stream(self) -> Stream:
         return type(self.jobs[0][0]).stream([network for job in self.jobs for network in job])
 
-    def _advance(self, memory: Any, observation: Observation) -> tuple[Tensor, Any]:
-        features = self.cues.for_networks(observation.levels)
-        logits, memory = self._stream.step(memory, observation.action, features)
-        by_job = logits.unflatten(0, (len(self.jobs), -1)).mean(1)
-        return by_job.transpose(0, 1).flatten(1, 2).log_softmax(-1), memory
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a state holds its expectation. A large one is worked out when it is needed."""
+        return self.n_intentions * self.n_actions <= _MOST_KEPT or not self.stream.in_batches
+
+    def _state(self, *memory_and_step: Any) -> tuple[Any, ...]:
+        return self._advance(*memory_and_step) if self.looks_ahead else memory_and_step
+
+    def _advance(self, memory: Any, tokens: Tensor, levels: Tensor) -> tuple[Tensor, Any]:
+        logits, memory = self.stream.step(memory, tokens, self.cues.for_networks(levels))
+        if len(self.jobs[0]) > 1:
+            logits = logits.unflatten(0, (len(self.jobs), -1)).mean(1)
+        return logits.transpose(0, 1).flatten(1, 2).log_softmax(-1), memory
 
     def _batches(self, sequences: Sequences) -> Iterator[tuple[np.ndarray, Padded]]:
         tokens, batcher = sequences.actions, Batcher(sequences, self.cues.for_networks)
@@ -99,4 +110,5 @@ class Networks(Source):
         for job in self.jobs:
             inputs = job[0].inputs(batch.tokens, batch.features)
             for logits in zip(*(each.for_each_intention(*inputs) for each in job), strict=True):
-                yield torch.stack(logits).mean(0).log_softmax(-1)
+                mean = torch.stack(logits).mean(0) if len(logits) > 1 else logits[0]
+                yield mean.log_softmax(-1)

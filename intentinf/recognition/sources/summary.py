@@ -19,7 +19,7 @@ from intentinf.recognition.sources.interface import Observation, latest_levels
 _MOST_ACTIONS, _MOST_WORDS, _MOST_PAIRS = 200, 100, 200  # the commonest of each
 _CLOSELY_WATCHED = 32
 _GRID = 2.0**-12  # sums of its multiples are exact, so a stream and a batch take the same branches
-_ROWS_PER_CHUNK = 2048
+_ROWS_PER_CHUNK = 512
 
 Running = tuple[Tensor, Tensor, Tensor]  # the token before, the totals, and the latest levels
 
@@ -61,6 +61,14 @@ class Summary(SizedByData):
         pairs, counts = np.unique(previous * self.n_actions + tokens.values, return_counts=True)
         self.pairs = torch.tensor(pairs[np.argsort(-counts, kind="stable")[:_MOST_PAIRS]])
         return self
+
+    def narrow(self, used: Tensor) -> Tensor:
+        """Stop counting what is not among these columns. Gives their new numbers."""
+        is_kept = torch.ones(len(self.cue_of_column), dtype=torch.bool)
+        is_kept[1 + self.n_watched : self.n_counts], is_kept[used] = False, True
+        marks, pairs = is_kept[1 : self.n_counts].split([self.marks.shape[1], len(self.pairs)])
+        self.marks, self.pairs = self.marks[:, marks], self.pairs[pairs]
+        return is_kept.cumsum(0)[used] - 1
 
     @property
     def n_counts(self) -> int:
@@ -107,7 +115,7 @@ class Summary(SizedByData):
             added = self._added(torch.tensor(previous[steps]), Observation.at(sequences, steps))
             running = torch.cat([-carried, torch.zeros_like(carried), added.cumsum(0)])
             begun = (steps - tokens.positions[steps] - start + 1).clip(min=0)
-            totals = running[2:] - running[begun]
+            totals = running[2:] - running.index_select(0, torch.from_numpy(begun))
             yield self._rows(totals, added, torch.tensor(levels[steps]).long())
             start, carried = start + size, totals[-1:]
 
@@ -123,7 +131,7 @@ class Summary(SizedByData):
         marks = observation.expected(self.marks)
         is_pair = (previous * self.n_actions + observation.action)[:, None] == self.pairs
         marks = torch.cat([torch.ones_like(marks[:, :1]), marks], dim=1)
-        parts = [marks, is_pair]
+        parts = [marks, is_pair.float()]
         if self.cues.each:
             is_present = observation.levels[:, self.cues.scale_of_value[self._value_of_mean]] > 0
             weights = marks[:, self._action_of_mean] * is_present
@@ -131,7 +139,9 @@ class Summary(SizedByData):
                 weights * self.cues.values(observation.levels)[:, self._value_of_mean],
                 weights,
             ]
-        return (torch.cat(parts, dim=1) / _GRID).round().double() * _GRID
+        added = torch.cat(parts, dim=1)
+        is_whole = observation.candidates is None and not self.cues.each
+        return (added if is_whole else (added / _GRID).round() * _GRID).double()
 
     def _rows(self, totals: Tensor, added: Tensor, levels: Tensor) -> Tensor:
         totals, watched = totals.float(), slice(1, 1 + self.n_watched)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor
 
 from intentinf.bayes.config import TEN_FRACTIONS
@@ -19,33 +18,32 @@ from intentinf.recognition.sources.summary import Running, Summary
 
 _MOST_SEQUENCES, _FEWEST_SEQUENCES = 4000, 500
 _MOST_CELLS = 100_000  # sequences × intentions
-_ROWS_PER_TREE = 1500
-_COLUMNS_PER_SPLIT = (0.1, 0.3)  # of a tree on the actions, and of one on a cue
+_CUTS_PER_COLUMN, _ROWS_FOR_CUTS = 8, 4000
+_ROWS_PER_ROUND, _QUESTIONS_PER_ROUND = 1500, 500  # at most
+_PART_OF_ROWS, _PART_OF_QUESTIONS = 0.7, 0.3
 _BORROWED = 48  # columns of the actions, and of earlier cues, that a cue's trees read too
 _WITHHELD = 0.1  # of those cues, so that the trees learn to do without them
 
 
-class _Tree(NamedTuple):
-    """A leaf is reached where the answers to all questions on its path agree with that path."""
+class _Questions(NamedTuple):
+    """Is the value in this column above this threshold?"""
 
-    columns: np.ndarray  # by question
-    thresholds: np.ndarray
-    paths: np.ndarray  # questions × leaves: 1 for above, −1 for not, and 0 off the path
-    values: np.ndarray  # leaves × intentions
+    table: Tensor  # columns × rows to learn from
+    columns: Tensor
+    thresholds: Tensor
 
 
 class Trees(Source):
     """One forest reads the actions alone, and one for each cue mends what the others leave.
 
-    So a missing cue leaves the rest whole, and each cue's part in an answer is known. A tree
-    serves all intentions, which keeps the forests small; they are stored as arrays.
+    So a missing cue leaves the rest whole, and each cue's part in an answer is known. A tree asks
+    the same question of all nodes of a level, so its leaf is its answers read as a binary number.
     """
 
     classifies = True
-    columns: Tensor  # forests × trees × the shape of that field of `_Tree`
+    columns: Tensor  # depth × forests × intentions × rounds
     thresholds: Tensor
-    paths: Tensor
-    values: Tensor
+    values: Tensor  # forests × intentions × rounds × leaves
 
     def __init__(
         self,
@@ -53,19 +51,19 @@ class Trees(Source):
         n_intentions: int,
         cues: Cues,
         rounds: int,
-        leaves: int,
+        depth: int,
         learning_rate: float,
         l2: float,
     ) -> None:
         super().__init__()
-        if not (rounds >= 1 and leaves >= 2 and learning_rate > 0 and l2 > 0):
-            raise InputError("The trees need two or more leaves, and their other options above 0.")
+        if not (rounds >= 1 and 1 <= depth <= 6 and learning_rate > 0 and l2 > 0):
+            raise InputError("The trees need a depth from 1 to 6, and their other options above 0.")
         self.n_intentions, self.summary = n_intentions, Summary(n_actions, cues)
-        self.rounds, self.leaves, self.learning_rate, self.l2 = rounds, leaves, learning_rate, l2
+        self.rounds, self.depth, self.learning_rate, self.l2 = rounds, depth, learning_rate, l2
         self.names = ("trees", *(f"trees:{name}" for name in cues.names))
         self._always = torch.eye(1, len(self.names))
         self._forest_of_scale = torch.eye(len(self.names))[1 + cues.cue_of_scale]
-        for name in _Tree._fields:
+        for name in ("columns", "thresholds", "values"):
             self.register_buffer(name, torch.zeros(0))
 
     def fit(self, sequences: Sequences) -> None:
@@ -76,22 +74,33 @@ class Trees(Source):
         prefixes = tokens.offsets[:-1, None] + prefix_lengths(tokens.lengths, TEN_FRACTIONS) - 1
         steps, weights = np.unique(prefixes, return_counts=True)
         rows = self.summary.fit(sequences).at(sequences, steps)
-        speaks = self._speaks(torch.tensor(latest_levels(sequences)[steps])).numpy()
-        truth = np.eye(self.n_intentions)[sequences.labels[tokens.owners[steps]]]
+        speaks = self._speaks(torch.tensor(latest_levels(sequences)[steps])).T
+        truth = torch.eye(self.n_intentions)[:, sequences.labels[tokens.owners[steps]]]
+        weight = torch.tensor(weights).float()
 
         columns, tables = zip(*self._tables(rows, random), strict=True)
-        by_actions = np.zeros_like(truth) + np.log(weights @ truth + 0.5)
-        by_cues, forests = np.zeros_like(truth), [list[_Tree]() for _ in columns]
+        questions = [_questions(table, random) for table in tables]
+        by_actions = (truth @ weight + 0.5).log()[:, None].repeat(1, len(steps))
+        by_cues, trees = torch.zeros_like(truth), []
         for _ in range(min(self.rounds, len(sequences))):
-            for number, (forest, table) in enumerate(zip(forests, tables, strict=True)):
-                probability = softmax(by_actions + by_cues if number else by_actions, axis=1)
-                share = _COLUMNS_PER_SPLIT[number > 0]
-                own = weights * speaks[:, number]
-                tree, change = self._grow(table, truth, probability, own, share, random)
-                forest.append(tree._replace(columns=columns[number][tree.columns]))
-                (by_cues if number else by_actions)[:] += change * speaks[:, number, None]
-        for place, name in enumerate(_Tree._fields):
-            setattr(self, name, torch.tensor(np.array([[t[place] for t in f] for f in forests])))
+            for forest, (own, is_heard) in enumerate(zip(questions, speaks, strict=True)):
+                probability = (by_actions + by_cues if forest else by_actions).softmax(0)
+                slopes = torch.stack([truth - probability, probability * (1 - probability)])
+                slopes *= weight * is_heard
+                asked, leaves = self._grow(own, slopes)
+                totals = torch.zeros(2, self.n_intentions, 2**self.depth)
+                totals.scatter_add_(2, leaves.expand_as(slopes), slopes)
+                values = self.learning_rate * totals[0] / (totals[1] + self.l2)
+                (by_cues if forest else by_actions).addcmul_(values.gather(1, leaves), is_heard)
+                read = torch.tensor(columns[forest])[own.columns[asked]]
+                trees.append((read, own.thresholds[asked], values))
+        read, thresholds, self.values = (
+            torch.stack(part).unflatten(0, (-1, len(columns))).movedim(0, 2).contiguous()
+            for part in zip(*trees, strict=True)
+        )
+        self.columns, self.thresholds = (
+            part.movedim(-1, 0).contiguous() for part in (self.summary.narrow(read), thresholds)
+        )
 
     def start(self) -> tuple[Running, Tensor]:
         return self.summary.start(), torch.zeros(1, len(self.names), self.n_intentions)
@@ -138,58 +147,55 @@ class Trees(Source):
 
     def _log_odds(self, rows: Tensor) -> Tensor:
         """Steps × forests × intentions."""
-        answers = (rows.T[self.columns] > self.thresholds[..., None]) * 2.0 - 1
-        is_reached = self.paths.mT @ answers == self._depths
-        return (self.values.flatten(1, 2).mT @ is_reached.flatten(1, 2).float()).permute(2, 0, 1)
+        columns, thresholds, asked = self._distinct
+        answers = (rows.T.index_select(0, columns) > thresholds).float()
+        digits = answers.index_select(0, asked).view(self.depth, -1)
+        leaves = (2.0 ** torch.arange(self.depth) @ digits).long()
+        values = self.values.gather(-1, leaves.view(*self.values.shape[:-1], -1))
+        return values.sum(2).permute(2, 0, 1)
 
     @cached_property
-    def _depths(self) -> Tensor:
-        return self.paths.abs().sum(-2)[..., None]
+    def _distinct(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The different questions, and which of them each tree asks at each level."""
+        pairs = torch.stack([self.columns, self.thresholds], dim=-1).view(-1, 2).numpy()
+        distinct, asked = map(torch.tensor, np.unique(pairs, axis=0, return_inverse=True))
+        return distinct[:, 0].long(), distinct[:, 1:], asked.flatten()
 
-    def _grow(
-        self,
-        table: np.ndarray,
-        truth: np.ndarray,
-        probability: np.ndarray,
-        weights: np.ndarray,
-        columns_per_split: float,
-        random: np.random.Generator,
-    ) -> tuple[_Tree, np.ndarray]:
-        """A tree with random cuts that fits the residuals, and what it adds to each row."""
-        from sklearn.tree import ExtraTreeRegressor
+    def _grow(self, questions: _Questions, slopes: Tensor) -> tuple[Tensor, Tensor]:
+        """A tree for each intention, from the loss's first and second slopes (2 × intentions ×
+        rows). Gives intentions × depth questions, and intentions × rows leaves."""
+        table, columns, thresholds = questions
+        # Rows that are still wrong are drawn more often, and count for less.
+        need = slopes[0].square().sum(0).sqrt()
+        need = need + 0.2 * need.mean() + 1e-9
+        chance = (need / need.sum() * min(_ROWS_PER_ROUND, _PART_OF_ROWS * len(need))).clamp(max=1)
+        rows = (torch.rand_like(chance) < chance).nonzero()[:, 0]
+        n_offered = min(_QUESTIONS_PER_ROUND, 1 + int(_PART_OF_QUESTIONS * len(columns)))
+        offered = torch.randperm(len(columns))[:n_offered]
+        answers = (table[:, rows][columns[offered]] > thresholds[offered, None]).float()
+        sample = slopes[:, :, None, rows] / chance[rows]
 
-        residuals = truth - probability
-        curvature = probability * (1 - probability) * weights[:, None]
-        usable = random.permutation(np.flatnonzero(weights) if weights.any() else 1)
-        rows = usable[: min(_ROWS_PER_TREE, 1 + int(0.7 * len(usable)))]
-        grown = ExtraTreeRegressor(
-            max_leaf_nodes=self.leaves,
-            max_features=columns_per_split,
-            min_samples_leaf=3,
-            random_state=random.integers(2**31),
-        ).fit(
-            table[rows],
-            residuals[rows] / np.sqrt(curvature.mean(0) + 1e-3),
-            weights[rows].clip(min=1),
-            check_input=False,
-        )
-        leaves, *questions = _paths(grown.tree_, self.leaves)
-        in_leaf = (grown.apply(table, check_input=False)[:, None] == leaves).astype(float)
-        newton = in_leaf.T @ (residuals * weights[:, None]) / (in_leaf.T @ curvature + self.l2)
-        values = self.learning_rate * newton
-        return _Tree(*questions, values.astype(np.float32)), in_leaf @ values  # type: ignore[call-arg]
+        asked, leaves = [], torch.zeros_like(slopes[0], dtype=torch.int64)
+        for level in range(self.depth):
+            by_leaf = sample * (leaves[:, None, rows] == torch.arange(2**level)[:, None])
+            above = by_leaf @ answers.T
+            below = by_leaf.sum(-1, keepdim=True) - above
+            gains = [side[0].square() / (side[1] + self.l2) for side in (above, below)]
+            best = offered[(gains[0] + gains[1]).sum(1).argmax(1)]
+            leaves += (table[columns[best]] > thresholds[best, None]) * 2**level
+            asked.append(best)
+        return torch.stack(asked, dim=1), leaves
 
 
-def _paths(tree: Any, n_leaves: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes that are leaves, and the first three fields of `_Tree`, padded to full size."""
-    left, right = tree.children_left, tree.children_right
-    questions, ends = np.flatnonzero(left >= 0), np.flatnonzero(left < 0)
-    to_node = np.zeros((n_leaves - 1, len(left)), dtype=np.float32)
-    for number, node in enumerate(questions):  # A parent comes before its children.
-        for child, answer in ((left[node], -1), (right[node], 1)):
-            to_node[:, child] = to_node[:, node]
-            to_node[number, child] = answer
-    asked, leaves = np.zeros(n_leaves - 1, dtype=np.int64), np.full(n_leaves, -1)
-    asked[: len(questions)], leaves[: len(ends)] = questions, ends
-    thresholds = tree.threshold[asked].astype(np.float32)
-    return leaves, tree.feature[asked].clip(min=0), thresholds, to_node[:, leaves]
+def _questions(table: np.ndarray, random: np.random.Generator) -> _Questions:
+    """A threshold lies between two values, so that rounding cannot move one of them across it."""
+    columns, thresholds = [0], [np.inf]
+    sample = np.sort(table[random.permutation(len(table))[:_ROWS_FOR_CUTS]].T)
+    for column, values in enumerate(sample):
+        # Most columns are mostly at their lowest, so the cuts are spread over the other values.
+        if (n_lowest := np.searchsorted(values, values[0], "right")) < len(values):
+            places = np.linspace(n_lowest, len(values), _CUTS_PER_COLUMN, endpoint=False, dtype=int)
+            firsts = np.unique(np.searchsorted(values, values[places]))
+            columns += [column] * len(firsts)
+            thresholds += ((values[firsts - 1] + values[firsts]) / 2).tolist()
+    return _Questions(torch.tensor(table.T).contiguous(), *map(torch.tensor, (columns, thresholds)))
