@@ -9,5 +9,6 @@ adapt_delta: 0.7  # below Stan's 0.8, because share.stan's coordinates are nearl
 max_rhat: 1.01
 min_ess: 400
 retries: 2  # with smaller steps and longer chains, before it is flagged
+max_posteriors: 10000  # the filter does the rest, unless there is a stan_file
 keep_draws: 200  # the most sequences in draws.nc
 stan_file: null  # a program with the data block of stan_models/share.stan

@@ -73,10 +73,12 @@ class StanConfig:
     retries: int = _STAN["retries"]
     keep_draws: int = _STAN["keep_draws"]
     stan_file: str | None = None
+    max_posteriors: int = _STAN["max_posteriors"]
 
     def __post_init__(self) -> None:
         _require_own_name(self)
         _require_at_least(self, chains=2, warmup=1, draws=10, min_ess=0, retries=0, keep_draws=0)
+        _require_at_least(self, max_posteriors=1)
         if not 0.1 <= self.adapt_delta < 1:
             raise InputError(f"sampler.adapt_delta is {self.adapt_delta}; it must lie in [0.1, 1).")
         if not self.max_rhat > 1:

@@ -1,8 +1,10 @@
 """evidence.npz: written by every run, and by users with networks of their own."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from intentinf.errors import InputError
 
 FORMAT_VERSION = 2
 OWN_COLUMN = "column:"
+_WIDEST_TEXT = 200  # NumPy pads every string to the longest
 _KEYS = {
     *("format_version", "p", "log_p", "lengths", "intentions", "actions", "action_names"),
     *(
@@ -38,7 +41,7 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
         "log_p": evidence.log_p.values,
         "lengths": evidence.log_p.lengths,
         "intentions": np.array(evidence.intentions, dtype=str),
-        "action_names": np.array(evidence.action_names, dtype=str),
+        "action_names": _array_of(list(evidence.action_names)),
         "simulated": evidence.simulated,
         "virtual_users": evidence.virtual_users,
     }
@@ -51,7 +54,7 @@ def save_evidence(evidence: Evidence, path: Path) -> None:
         arrays["actions"] = evidence.actions.values
     for name, column in evidence.table.items():
         key = str(name) if name in EVIDENCE_COLUMNS else f"{OWN_COLUMN}{name}"
-        arrays[key] = np.array(column.tolist(), dtype=str)
+        arrays[key] = _array_of(column.tolist())
     with atomic(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -148,7 +151,16 @@ def _prior(prior: np.ndarray, evidence: Evidence) -> np.ndarray:
     return prior
 
 
+def _array_of(texts: list[str]) -> np.ndarray:
+    is_wide = max(map(len, texts), default=0) > _WIDEST_TEXT
+    return np.array(json.dumps(texts, ensure_ascii=False) if is_wide else texts, dtype=str)
+
+
 def _text(key: str, values: np.ndarray) -> list[str]:
+    if values.ndim == 0:
+        with suppress(ValueError):
+            if isinstance(texts := json.loads(str(values)), list):
+                return list(map(str, texts))
     if values.ndim != 1:
         raise InputError(f"`{key}` must be a flat list, but has shape {values.shape}.")
     return values.astype(str).tolist()

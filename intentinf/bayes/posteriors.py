@@ -3,19 +3,39 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from intentinf.atomic import atomic
-from intentinf.bayes.config import NoSamplerConfig
+from intentinf.bayes.config import FilterConfig, NoSamplerConfig
 from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
 from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+class FilterCheck(NamedTuple):
+    """The filter against the sampler that it stood in for, where both gave a mean share."""
+
+    posteriors: int
+    largest_gap: float
+    agrees: bool
+
+    @classmethod
+    def of(cls, gaps: np.ndarray, by_chance: np.ndarray) -> Self:
+        agrees = np.linalg.norm(gaps) <= 2 * np.linalg.norm(np.nan_to_num(by_chance))
+        return cls(len(gaps), float(np.abs(gaps).max()), bool(agrees))
+
+    def __str__(self) -> str:
+        verdict = "as chance allows" if self.agrees else "which is more than chance allows"
+        return (
+            f"Stan sampled {self.posteriors:,} distinct posteriors, and the filter the rest. On "
+            f"Stan's, their mean shares differ by up to {self.largest_gap:.3f}, {verdict}."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +63,8 @@ class Posteriors:
     flagged: np.ndarray  # still fails them
     # `share` by chain, draw, sequence and intention at the last fraction; worst sequence first.
     draws: "xr.Dataset | None" = None
+    by_filter: np.ndarray | bool = False  # S×F: those past the sampler's `max_posteriors`
+    filter_check: FilterCheck | None = None
 
     def __repr__(self) -> str:
         shape = "{} sequences, {} fractions, {} intentions".format(*self.share_mean.shape)
@@ -74,12 +96,15 @@ class Posteriors:
             "divergences": int(self.divergences.sum()),
             "resampled": int(self.resampled.sum()),
             "flagged": int(self.flagged.sum()),
+            **({"filter_check": self.filter_check._asdict()} if self.filter_check else {}),
         }
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each sequence, fraction and intention: the columns of posteriors.csv."""
         sequence, fraction, intention = np.indices(self.share_mean.shape).reshape(3, -1)
         about = self.evidence.table.iloc[sequence].reset_index(drop=True)
+        by_filter = np.broadcast_to(self.by_filter, self.n_observed.shape).astype(np.int8)
+        samplers = list(dict.fromkeys([self.sampler, FilterConfig.name]))
         answers = pd.DataFrame(
             {
                 "fraction": np.array(self.fractions)[fraction],
@@ -91,6 +116,7 @@ class Posteriors:
                 "share_q95": self.share_q95.ravel(),
                 "rhat": self.rhat.ravel(),
                 "ess_bulk": self.ess_bulk.ravel(),
+                "sampler": pd.Categorical.from_codes(by_filter[sequence, fraction], samplers),
             }
         )
         if (novelty := self.evidence.novelty) is not None:

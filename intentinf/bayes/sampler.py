@@ -1,6 +1,7 @@
 """What a sampler is, what it is given, and what it gives back."""
 
 import hashlib
+import math
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Self
@@ -59,6 +60,7 @@ class Estimates:
     resampled: np.ndarray
     flagged: np.ndarray
     draws: np.ndarray | None = None  # by prefix, chain, draw and intention
+    drawn: np.ndarray | None = None  # the prefixes in `draws`, once a shard has chosen among them
 
     @classmethod
     def blank(cls, count: int, n_intentions: int) -> Self:
@@ -71,8 +73,13 @@ class Estimates:
             flagged=np.zeros(count, dtype=bool),
         )
 
+    def worst_first(self, prefixes: np.ndarray) -> np.ndarray:
+        """The order of these prefixes: flagged ones, and then by R-hat."""
+        rhat = np.nan_to_num(self.rhat[prefixes].max(axis=1), nan=np.inf)
+        return np.lexsort((-rhat, ~self.flagged[prefixes]))
 
-ESTIMATE_NAMES = tuple(field.name for field in fields(Estimates) if field.name != "draws")
+
+ESTIMATE_NAMES = tuple(field.name for field in fields(Estimates) if field.default is not None)
 
 
 class Sampler:
@@ -81,6 +88,7 @@ class Sampler:
     name = "own"
     uses_cores = True  # whether shards are worth running side by side
     keep_draws = 0  # the most sequences whose `Estimates.draws` are saved
+    max_posteriors = math.inf  # the filter does the rest
 
     def draw(self, p: np.ndarray, alpha: float, rng: np.random.Generator) -> np.ndarray:
         """Draws × intentions shares, for this steps × intentions evidence."""

@@ -1,6 +1,7 @@
 """All posteriors of some evidence: cut into shards that may be sampled anywhere, and merged."""
 
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from intentinf.bayes.config import (
 )
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.own_evidence import check_log_p
-from intentinf.bayes.posteriors import Posteriors
+from intentinf.bayes.posteriors import FilterCheck, Posteriors
 from intentinf.bayes.probability import resolve_prior
 from intentinf.bayes.sampler import (
     ESTIMATE_NAMES,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 WORTH_WORKERS_SECONDS = 2.0  # less work than this is done sooner than a worker starts
+_SPARE_DRAWS = 50  # sequences beyond those to be saved, so that the worst are among those kept
 
 
 def sampler_of(choice: SamplerChoice) -> Sampler:
@@ -67,7 +69,8 @@ class Shard:
     """Its result depends on these fields alone, and not on who samples it or when."""
 
     prefixes: PrefixSet
-    drawn: np.ndarray  # the prefixes whose draws may be wanted
+    whole: np.ndarray  # which prefixes are at their sequence's last fraction
+    n_drawn: int  # how many of those, the worst, keep their draws; flagged ones always do
     sampler: Sampler
     alpha: float
     seed: tuple[int, int]
@@ -75,7 +78,9 @@ class Shard:
     def sample(self) -> Estimates:
         estimates = self.sampler.sample(self.prefixes, self.alpha, np.random.default_rng(self.seed))
         if estimates.draws is not None:
-            estimates.draws = estimates.draws[self.drawn]
+            worst = (whole := np.flatnonzero(self.whole))[estimates.worst_first(whole)]
+            estimates.drawn = worst[: max(self.n_drawn, estimates.flagged[worst].sum())]
+            estimates.draws = estimates.draws[estimates.drawn]
         return estimates
 
 
@@ -95,16 +100,29 @@ class Sampling:
         else:
             p = evidence.log_p.like(relative_evidence(evidence.log_p.values))
             self.prefixes, self._places = distinct_prefixes(p, self.n_observed)
-        self.members, self._seconds = sampler.divide(self.prefixes)
-        self._is_drawn = np.zeros(len(self.prefixes), dtype=bool)
-        self._is_drawn[self._places[:, -1]] = sampler.keep_draws > 0
+        self._is_last = np.zeros(len(self.prefixes), dtype=bool)
+        self._is_last[self._places[:, -1]] = sampler.keep_draws > 0
+        self._is_sampled = np.ones(len(self.prefixes), dtype=bool)
+        self.members, self._samplers, self.seconds = (
+            list[np.ndarray](),
+            list[Sampler](),
+            list[float](),
+        )
+        if len(self.prefixes) > sampler.max_posteriors:
+            # It takes those of the sampler too, so that each checks the other.
+            self._add_shards(sampler_of(FilterConfig(device="cpu")))
+            self._is_sampled = self._spread(int(sampler.max_posteriors))
+        self._add_shards(sampler)
+        wanted = sampler.keep_draws + _SPARE_DRAWS
+        self._part_drawn = wanted / max(wanted, self._is_last[self._is_sampled].sum())
 
     def shard(self, number: int) -> Shard:
         members = self.members[number]
         return Shard(
             self.prefixes.take(members),
-            self._is_drawn[members],
-            self.sampler,
+            self._is_last[members],
+            math.ceil(self._part_drawn * self._is_last[members].sum()),
+            self._samplers[number],
             float(self.inference.alpha),
             (int(self.seed), number),
         )
@@ -113,14 +131,16 @@ class Sampling:
         """Also tells the user how long these shards will take."""
         if not shards:
             return 1
-        seconds = sum(self._seconds[self.members[number]].sum() for number in shards)
+        seconds = sum(self.seconds[number] for number in shards)
         is_worth_it = seconds > WORTH_WORKERS_SECONDS and self.sampler.uses_cores
         workers = min(joblib.cpu_count(), len(shards)) if is_worth_it else 1
         left = f" ({len(shards)} of {len(self.members)} shards left)"
+        rest = f", and {(~self._is_sampled).sum():,} more with the filter"
         logger.info(
-            "Sampling %s distinct posteriors with sampler=%s%s: about %s on %s",
-            f"{len(self.prefixes):,}",
+            "Sampling %s distinct posteriors with sampler=%s%s%s: about %s on %s",
+            f"{self._is_sampled.sum():,}",
             self.sampler.name,
+            "" if self._is_sampled.all() else rest,
             left if len(shards) < len(self.members) else "",
             _duration(seconds / workers),
             f"{workers} cores" if workers > 1 else "1 core",
@@ -131,18 +151,21 @@ class Sampling:
         """From each shard's estimates, in order. Only the worst draws so far stay in memory."""
         whole = Estimates.blank(len(self.prefixes), self.prefixes.n_intentions)
         draws: dict[int, np.ndarray] = {}
-
-        def badness(prefix: int) -> tuple[bool, float]:
-            return whole.flagged[prefix], np.nan_to_num(whole.rhat[prefix].max(), nan=np.inf)
-
-        for members, part in zip(self.members, results, strict=True):
+        gaps = []
+        for members, sampler, part in zip(self.members, self._samplers, results, strict=True):
+            if sampler is self.sampler and not self._is_sampled.all():
+                gaps.append(_gaps(part, whole.share_mean[members], whole.error[members]))
             for name in ESTIMATE_NAMES:
                 getattr(whole, name)[members] = getattr(part, name)
             if part.draws is not None:
-                drawn = members[self._is_drawn[members]].tolist()
+                drawn = members[part.drawn].tolist()
                 draws.update(zip(drawn, map(np.copy, part.draws), strict=True))
-                worst = sorted(draws, key=badness, reverse=True)[: self.sampler.keep_draws]
+                kept = np.array(list(draws), dtype=int)
+                worst = kept[whole.worst_first(kept)[: self.sampler.keep_draws]].tolist()
                 draws = {prefix: draws[prefix] for prefix in worst}
+        check = FilterCheck.of(*np.concatenate(gaps, axis=1)) if gaps else None
+        if check and not check.agrees:
+            logger.warning("%s", check)
 
         by_sequence = {}
         for name in ESTIMATE_NAMES:
@@ -161,7 +184,27 @@ class Sampling:
             self.n_observed,
             **by_sequence,
             draws=self._dataset(draws) if draws else None,
+            by_filter=~self._is_sampled[self._places],
+            filter_check=check,
         )
+
+    def _add_shards(self, sampler: Sampler) -> None:
+        chosen = np.flatnonzero(self._is_sampled)
+        shards, seconds = sampler.divide(self.prefixes.take(chosen))
+        self.members += [chosen[shard] for shard in shards]
+        self._samplers += [sampler] * len(shards)
+        self.seconds += [seconds[shard].sum() for shard in shards]
+
+    def _spread(self, most: int) -> np.ndarray:
+        """Which prefixes make up whole sequences that are taken from each split and intention in
+        turn. A lone sequence with too many gives its longest."""
+        table = self.evidence.table.reset_index(drop=True)
+        shuffled = table.sample(frac=1, random_state=np.random.default_rng(self.seed))
+        turns = shuffled.groupby(["split", "true_intention"]).cumcount()
+        places = self._places[turns.sort_values(kind="stable").index, ::-1]
+        end = np.sort(np.unique(places, return_index=True)[1])[most]
+        chosen = places.ravel()[: end - end % places.shape[1] or end]
+        return np.isin(np.arange(len(self.prefixes)), chosen)
 
     def _dataset(self, draws: dict[int, np.ndarray]) -> "xr.Dataset":
         import xarray as xr
@@ -178,6 +221,12 @@ class Sampling:
         }
         attributes = {"fraction": self.inference.fractions[-1]}
         return xr.Dataset({"share": (tuple(coordinates), share)}, coordinates, attributes)
+
+
+def _gaps(sampled: Estimates, mean: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Between two estimates of the mean shares, and a bound on what chance would make of them."""
+    widest = np.sqrt(mean * (1 - mean).clip(min=0))  # standard deviation of a share with that mean
+    return np.stack([sampled.share_mean - mean, np.hypot(sampled.error, error)[:, None] * widest])
 
 
 def _duration(seconds: float) -> str:

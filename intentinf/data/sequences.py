@@ -23,7 +23,7 @@ SEQUENCE_COLUMNS = ("sequence_id", "user", "split", "intention")
 _RESERVED = frozenset(
     {"sequence_id", "user", "split", "intention", "true_intention", "fraction", "n_observed"}
     | {"probability", "share_mean", "share_q05", "share_q95", "rhat", "ess_bulk", "ess_tail"}
-    | {"novelty"}
+    | {"novelty", "sampler"}
 )
 _UNITS = (1e3, 1e6, 1e9)
 GAP, FEATURE = "gap", "feature:"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from intentinf.devices import seeded
 from intentinf.errors import InputError
 from intentinf.networks.config import BUILT_IN
 from intentinf.networks.interface import Network
@@ -58,8 +59,7 @@ def check_network(description: Mapping[str, Any]) -> None:
     """A user's class must give the right shape, not see ahead, and stream as it batches."""
     if description["_target_"] in BUILT_IN:
         return
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded(0):
         network = build(
             description, Network, _N_ACTIONS, n_intentions=1, n_features=_N_FEATURES
         ).eval()

@@ -10,6 +10,7 @@ from intentinf.networks.interface import Network, StepEmbedding, Stream
 from intentinf.networks.stacking import StackedEmbedding, stacked
 
 Memory = tuple[Tensor, ...]  # of one layer; the first is its output
+_MOST_STEPS = 32_768  # in one call; cuDNN is reported to fail above 65,535
 
 
 class Recurrent(Network):
@@ -33,7 +34,11 @@ class Recurrent(Network):
         return self.hidden(self.dropout(self.summarise(tokens, features)))
 
     def summarise(self, tokens: Tensor, features: Tensor | None) -> Tensor:
-        return self.recurrence(self.embedding(tokens, features))[0]
+        outputs, memory = [], None
+        for piece in self.embedding(tokens, features).split(_MOST_STEPS, dim=1):
+            output, memory = self.recurrence(piece, memory)
+            outputs.append(output)
+        return torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0]
 
     def biases(self) -> tuple[Tensor, Tensor]:
         """Of the last two layers, with a row for each intention served."""

@@ -16,7 +16,9 @@ from intentinf.atomic import atomic, read_json, write_json
 from intentinf.bayes.config import UNIFORM
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
+from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.probability import resolve_prior
+from intentinf.bayes.sampler import NoSampler
 from intentinf.bayes.sampling import Sampling
 from intentinf.data.copies import copies_of
 from intentinf.data.labels import listed
@@ -52,6 +54,8 @@ if TYPE_CHECKING:
     from intentinf.recognition.model import Model
 
 logger = logging.getLogger(__name__)
+
+_LONG_SECONDS = 120  # of sampling, on one core
 
 
 @dataclass
@@ -243,24 +247,20 @@ def conclude(
         if findings.training:
             write_json(findings.training, draft / TRAINING)
 
+    assert variant.sampler is not None
+    sampling = Sampling(findings.evidence, settings.inference, variant.sampler, settings.seed)
+    if sum(sampling.seconds) > _LONG_SECONDS:
+        _write_early(variant, findings)
     with timed(findings.timings, "sampling"):
-        assert variant.sampler is not None
         posteriors = shards.sample(
-            Sampling(findings.evidence, settings.inference, variant.sampler, settings.seed),
+            sampling,
             variant.identity["sampler"],
             work.shards(variant.name),
             launcher,
             settings.sampling_jobs,
         )
 
-    metrics = {
-        "format_version": FORMAT_VERSION,
-        **score(posteriors, findings.baselines, settings.report.group_by, settings.seed),
-        **findings.metrics,
-        "convergence": posteriors.convergence(),
-        "timings": findings.timings,
-        "notes": findings.notes,
-    }
+    metrics = _metrics(variant, findings, posteriors)
     curves = {name: job["curve"] for name, job in findings.training.items() if job["curve"]}
     name, config = variant.name or settings.title, asdict(settings)
     results = Results(
@@ -287,5 +287,33 @@ def conclude(
         work.wandb_destination(settings), results, exhibits, model if model.exists() else None
     )
     result_folder.mark_complete(folder, config, results.versions)
-    # They hold every draw, and are now in the results.
     shutil.rmtree(work.shards(variant.name), ignore_errors=True)
+
+
+def _metrics(variant: Variant, findings: Findings, posteriors: Posteriors) -> dict[str, Any]:
+    settings = variant.settings
+    return {
+        "format_version": FORMAT_VERSION,
+        **score(posteriors, findings.baselines, settings.report.group_by, settings.seed),
+        **findings.metrics,
+        "convergence": posteriors.convergence(),
+        "timings": findings.timings,
+        "notes": findings.notes,
+    }
+
+
+def _write_early(variant: Variant, findings: Findings) -> None:
+    """The probabilities and their scores need no sampler, so nobody should wait for one."""
+    settings, folder = variant.settings, variant.folder / result_folder.BEFORE_SAMPLING
+    if not folder.exists():
+        early = Sampling(findings.evidence, settings.inference, NoSampler(), settings.seed).merge(
+            []
+        )
+        with atomic(folder) as draft:
+            write_csv(early.to_frame(), draft / result_folder.POSTERIORS)
+            write_json(_metrics(variant, findings, early), draft / METRICS)
+    logger.info(
+        "The probabilities and their scores are in %s. For the report without waiting, stop this "
+        "and run task=infer sampler=filter from_dir=%s",
+        *(folder, variant.folder),
+    )

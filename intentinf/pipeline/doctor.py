@@ -104,11 +104,14 @@ def _compiler() -> Check:
 def _gpu() -> Check:
     import torch
 
-    if torch.cuda.is_available():
-        names = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
-        return Check(OK, ", ".join(names))
+    from intentinf.devices import FIX, cuda_fault, usable_gpus
+
+    if fault := cuda_fault():
+        return Check(NOTE, f"CUDA fails ({fault}), so training runs on the CPU", FIX)
+    if usable_gpus():
+        return Check(OK, ", ".join(map(torch.cuda.get_device_name, range(usable_gpus()))))
     if torch.backends.mps.is_available():
-        return Check(OK, "Apple's MPS")
+        return Check(OK, "training runs on the CPU; trainer.accelerator=mps asks for Apple's GPU")
     if shutil.which("nvidia-smi"):
         fix = "install a CUDA build of torch that the driver supports; check CUDA_VISIBLE_DEVICES"
         return Check(NOTE, f"there is a driver, but torch {torch.__version__} sees no GPU", fix)

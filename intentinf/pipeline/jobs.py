@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from intentinf.pipeline.work import WorkFolder, run_once, summary_of
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
+    from intentinf.training.examples import TrainingSet
 
 logger = logging.getLogger(__name__)
 
@@ -57,9 +58,10 @@ def learn(settings: Settings) -> float | None:
     except InputError:
         return None  # `each` counts up to the sweep's largest data set, and this one is smaller.
     folders = job_folders(work, digest, settings, intentions)
+    training = cache(partial(_training_set, sequences, settings))  # if any job is left to do
     for intention, folder in folders.items():
         label = prefix + network_name(intention)
-        _run(folder, label, partial(_train, sequences, settings, intention, folder, variant, label))
+        _run(folder, label, partial(_train, training, settings, intention, folder, variant, label))
     return _score_trial(work, sequences, settings, folders, overrides) if plan.search else None
 
 
@@ -89,7 +91,6 @@ def trained_model(
     """The model, and what each of its jobs said. Raises if one of them did not finish."""
     import safetensors.torch
 
-    from intentinf.training.examples import TrainingSet
     from intentinf.training.fitting import assemble
     from intentinf.training.job import untrained
 
@@ -98,15 +99,21 @@ def trained_model(
         for intention, folder in folders.items()
     }
     recipe, jobs = settings.recipe, {}
-    training = TrainingSet.of(sequences, recipe)
+    training = _training_set(sequences, settings)
     for intention, folder in folders.items():
         jobs[intention] = untrained(training, recipe)
         jobs[intention].load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
     return assemble(training, recipe, jobs), summaries
 
 
+def _training_set(sequences: Sequences, settings: Settings) -> "TrainingSet":
+    from intentinf.training.examples import TrainingSet
+
+    return TrainingSet.of(sequences, settings.recipe)
+
+
 def _train(
-    sequences: Sequences,
+    training: Callable[[], "TrainingSet"],
     settings: Settings,
     intention: str | None,
     folder: Path,
@@ -116,15 +123,13 @@ def _train(
     import safetensors.torch
 
     from intentinf.reporting.wandb_runs import training_run
-    from intentinf.training.examples import TrainingSet
     from intentinf.training.job import train
 
     recipe = settings.live_recipe
     destination = WorkFolder(settings.output_dir).wandb_destination(settings)
     config = asdict(replace(settings, intention=intention or "all"))
     with training_run(destination, variant or settings.title, intention, config) as run:
-        training = TrainingSet.of(sequences, recipe)
-        networks, summary = train(training, recipe, intention, folder, run.loggers)
+        networks, summary = train(training(), recipe, intention, folder, run.loggers)
         run.summarise(summary)
     with atomic(folder / WEIGHTS) as draft:
         weights = {name: value.clone() for name, value in networks.state_dict().items()}

@@ -55,6 +55,8 @@ class Launch:
         sweep, sweeper = self.sweep, self.sweep.config.hydra.sweeper
         n_jobs = sweep.arrange_jobs(max(len(variant.intentions) for variant in self.variants))
         n_jobs *= sweeper.get("n_jobs", 1) if sweep.search else len(self.variants)
+        if any(variant.settings.trainer.accelerator != "cpu" for variant in self.variants):
+            resources.limit_to_gpus(sweep.config.hydra.launcher)
         at_once = resources.jobs_at_once(sweep.config.hydra.launcher, n_jobs)
 
         for sequences, digest in inputs.data_sets.values():
@@ -72,9 +74,9 @@ class Launch:
                 logger.info("Already complete: %s", variant.folder)
             elif findings := gather(variant, self.work):
                 overrides, _ = next(iter(self.sweep.variants.values()))
-                conclude(
-                    variant, findings, self.work, partial(launch, self.sweep.config, overrides)
-                )
+                needs_gpu = variant.identity["sampler"].get("device") == "cuda"
+                config = resources.for_sampling(self.sweep.config, needs_gpu=needs_gpu)
+                conclude(variant, findings, self.work, partial(launch, config, overrides))
         except Exception as error:
             console.report(error, f"No result for {variant.name or variant.settings.title}")
             return False

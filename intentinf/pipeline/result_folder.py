@@ -28,6 +28,7 @@ REPORT = "report.html"
 MODEL = "model"
 RECORD = "run.json"
 WANDB_IDS = "wandb_ids.csv"
+BEFORE_SAMPLING = "before_sampling"  # no part of a complete result, so it may be deleted
 CONTENT = (
     *(POSTERIORS, METRICS, EVIDENCE, BASELINES, TRAINING, DRAWS, REPORT, MODEL, WANDB_IDS),
     *("figures", "tables"),

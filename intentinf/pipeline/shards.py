@@ -75,9 +75,9 @@ def _numbered(job: Callable[[int], None], config: DictConfig) -> None:
 def _key(shard: Shard, identity: Any) -> str:
     prefixes, digest = shard.prefixes, hashlib.sha256()
     p = prefixes.p
-    for array in (p.values, p.offsets, prefixes.owners, prefixes.n_observed, shard.drawn):
+    for array in (p.values, p.offsets, prefixes.owners, prefixes.n_observed, shard.whole):
         digest.update(np.ascontiguousarray(array).data)
-    return fingerprint(digest.hexdigest(), identity, shard.alpha, shard.seed)
+    return fingerprint(digest.hexdigest(), identity, shard.n_drawn, shard.alpha, shard.seed)
 
 
 def _run_share(folders: list[Path], n_jobs: int, job: int) -> None:

@@ -2,7 +2,7 @@
 
 On a few rows, a torch call costs several times its arithmetic, and a step makes hundreds. So for
 each small size the calls are recorded once, and replayed as straight-line NumPy. That makes a lone
-update four times as fast. Whatever does not depend on the arguments is worked out in the recording.
+step about three times as fast. Whatever does not depend on the arguments is worked out in the recording.
 """
 
 import operator

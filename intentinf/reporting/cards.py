@@ -62,13 +62,14 @@ def convergence(posteriors: Posteriors) -> Card:
         if checked is None and checks["max_error"] is None:
             return Card(question, "Not checked", f"The sampler {checks['sampler']} has no checks.")
         return Card(question, answer, f"{passed} pass {checked or 'the checks of the sampler'}.")
+    check = posteriors.filter_check
     return Card(
         question,
-        answer,
+        answer if check is None or check.agrees else "The samplers disagree",
         f"{passed} pass: R-hat at most {checks['max_rhat']:.4f}, "
         f"bulk ESS at least {checks['min_ess_bulk'] or 0:,.0f}, "
         f"tail ESS at least {checks['min_ess_tail'] or 0:,.0f}, "
-        f"{counted(checks['divergences'], 'divergence')}.",
+        f"{counted(checks['divergences'], 'divergence')}." + (f" {check}" if check else ""),
     )
 
 

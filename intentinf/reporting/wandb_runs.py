@@ -156,7 +156,7 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
             media[f"convergence/{name}"] = wandb.Histogram(finite.tolist())
 
     frames = {table.name: table.frame for table in exhibits.tables if not table.names_actions}
-    columns = [*EVIDENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS]
+    columns = [*EVIDENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS, "sampler"]
     frames["posteriors"] = posteriors.to_frame().filter(columns)
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():

@@ -8,6 +8,7 @@ import time
 import warnings
 import zipfile
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from intentinf.environment import quiet
+from intentinf.devices import choose_device, cuda_fault, seeded
+from intentinf.environment import changed, quiet
 from intentinf.errors import InputError
 from intentinf.recognition.sources.networks import new_network
 from intentinf.training.config import Recipe, TrainerConfig
@@ -58,8 +60,7 @@ def train(
     started, seed = time.perf_counter(), derive_seed(recipe.seed, intention)
     own = training if intention is None else training.among((intention,))
     examples, device = Examples(own, recipe.trainer, seed), "cpu"
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         networks: Any = untrained(training, recipe)
         module = NextActionModule(networks, recipe.trainer, examples.targets_per_batch, seed)
         if networks[0].is_counted:
@@ -114,7 +115,7 @@ def _trainer(
     has_own_bar = any(isinstance(each, ProgressBar) for each in callbacks)
     defaults: dict[str, Any] = {
         "max_epochs": config.max_epochs,
-        "accelerator": config.accelerator,
+        "accelerator": choose_device(config.accelerator, "trainer.accelerator"),
         "devices": config.devices,
         "precision": config.precision,
         "gradient_clip_val": config.gradient_clip_val,
@@ -139,14 +140,17 @@ def _descend(
     module: NextActionModule, examples: Examples, folder: Path | None, loggers: Sequence[Logger]
 ) -> str:
     """Returns the kind of device that it ran on."""
-    with quiet(*_LIGHTNING), warnings.catch_warnings():
+    # Lightning starts any CUDA that it sees, even to train on the CPU.
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if cuda_fault() else {}
+    with changed(hidden), quiet(*_LIGHTNING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="|".join(_LIGHTNING))
         warnings.filterwarnings("ignore", message=".*LeafSpec")
         validates = bool(examples.training.held_out.any())
         trainer = _trainer(module.config, validates, folder, loggers)
         resumed, handler = folder and _intact(folder / CHECKPOINT), signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(module, datamodule=examples, ckpt_path=resumed, weights_only=True)
+            with _keeping_generator(trainer.strategy.root_device):
+                trainer.fit(module, datamodule=examples, ckpt_path=resumed, weights_only=True)
         except SystemExit as stop:
             # Lightning answers Ctrl-C by ignoring any further one and exiting, even in a notebook.
             signal.signal(signal.SIGINT, handler)
@@ -161,6 +165,12 @@ def _descend(
     if folder is not None:
         (folder / CHECKPOINT).unlink(missing_ok=True)
     return trainer.strategy.root_device.type
+
+
+def _keeping_generator(device: torch.device) -> AbstractContextManager[None]:
+    if device.type == "cpu":
+        return nullcontext()
+    return torch.random.fork_rng([device], device_type=device.type)
 
 
 def _intact(checkpoint: Path) -> Path | None:

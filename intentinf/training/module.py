@@ -48,9 +48,10 @@ class NextActionModule(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         # An epoch's randomness is its own, so a resumed job repeats an unbroken one exactly.
-        # Seeding the devices that are not in use would take a tenth of a short epoch.
-        seeded: Any = torch.default_generator if self.device.type == "cpu" else torch
-        seeded.manual_seed(derive_seed(self.seed, self.current_epoch))
+        seed = derive_seed(self.seed, self.current_epoch)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def on_train_epoch_end(self) -> None:
         logged = self.trainer.callback_metrics

@@ -138,6 +138,15 @@ def test_the_lstms_training_shortcut_has_the_plain_gradients(layers):
     torch.testing.assert_close(shortcut, plain, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_a_long_sequence_read_in_pieces_gives_the_same_logits(name, monkeypatch):
+    network = build(asdict(NETWORKS[name](layers=2)), Network, M).eval()
+    tokens = torch.as_tensor(random_tokens([30]).values).view(3, 10)
+    whole = network(tokens)
+    monkeypatch.setattr("intentinf.networks.recurrent._MOST_STEPS", 4)
+    torch.testing.assert_close(network(tokens), whole)
+
+
 class Running(Network):
     def __init__(self, n_actions, fault=None):
         super().__init__()

@@ -4,7 +4,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from intentinf.pipeline import resources
-from tests.pipeline.commands import TINY, run, run_fresh
+from intentinf.reporting.spreadsheet import read_csv
+from tests.pipeline.commands import FEW_OUTPUTS, TINY, run, run_fresh
 from tests.pipeline.results import assert_same_result, metrics
 
 SWEEP = ["-m", "intention=each", *TINY, "output_dir=out"]
@@ -45,6 +46,23 @@ def test_the_slurm_config_composes(tmp_path):
     assert resources.jobs_at_once(launcher, 50) == 1
 
 
+@pytest.mark.parametrize("needs_gpu", [False, True])
+def test_slurms_sampling_jobs_ask_for_one_core_and_no_gpu(needs_gpu):
+    asked = {"cpus_per_task": 4, "gpus_per_node": 1, "gres": "gpu:1", "partition": "long"}
+    extra = {"additional_parameters": {"gpus": 1, "nice": 5}}
+    launcher = {"_target_": "plugin.SlurmLauncher", **asked, **extra}
+    config = OmegaConf.create({"hydra": {"launcher": launcher}})
+    found = resources.for_sampling(config, needs_gpu=needs_gpu).hydra.launcher
+    assert (found.cpus_per_task, found.partition, found.additional_parameters.nice) == (
+        1,
+        "long",
+        5,
+    )
+    requests = found.gpus_per_node, found.gres, found.additional_parameters.get("gpus")
+    assert list(map(bool, requests)) == [needs_gpu] * 3
+    assert config.hydra.launcher == launcher
+
+
 def test_parallel_jobs_divide_cores_and_gpus(monkeypatch):
     monkeypatch.setattr(resources, "cpu_count", lambda: 16)
     launcher = OmegaConf.create({"_target_": "plugin.JoblibLauncher", "n_jobs": 4})
@@ -66,3 +84,20 @@ def test_optuna_runs_stan_on_the_best_trial_only(tmp_path):
     config = json.loads((tmp_path / "out" / "run.json").read_text("utf-8"))["config"]
     assert config["trainer"]["learning_rate"] == optuna.best_params["trainer.learning_rate"]
     assert run(*search, cwd=tmp_path).ok().trained == []
+
+
+def test_a_long_sampling_is_preceded_by_the_probabilities_and_scores(reference, tmp_path):
+    prelude = (
+        "from intentinf.pipeline import conclusion; conclusion._LONG_SECONDS = 0\n"
+        "conclusion.shards.sample = lambda *_: 1 / 0"
+    )
+    infer = ["task=infer", f"from_dir={reference}", *FEW_OUTPUTS, "output_dir=out"]
+    outcome, early = (
+        run(*infer, cwd=tmp_path, prelude=prelude),
+        tmp_path / "out" / "before_sampling",
+    )
+    assert outcome.code == 1
+    assert "task=infer sampler=filter from_dir=out" in outcome.err
+    assert metrics(early)["overall"]["log_loss"] == metrics(reference)["overall"]["log_loss"]
+    found, expected = (read_csv(each / "posteriors.csv") for each in (early, reference))
+    assert found["probability"].tolist() == pytest.approx(expected["probability"].tolist())

@@ -22,6 +22,7 @@ from intentinf.bayes.filter.importance import weigh_shares
 from intentinf.bayes.filter.particles import ISLANDS, filter_counts
 from intentinf.bayes.sampler import Estimates, PrefixSet, Sampler, relative_evidence
 from intentinf.data.ragged import Ragged
+from intentinf.devices import choose_device
 from intentinf.errors import InputError
 
 # Particles at the first try. With fewer weighed ones, a 5% quantile is no surer than Stan's.
@@ -35,6 +36,7 @@ SMOOTH_ALPHA = 0.25
 FLAG_ABOVE = 2  # times the tolerance
 # Numbers in a working array: on a CPU it should stay in cache, on a GPU fill the device.
 CHUNK = {"cpu": 2**17, "cuda": 2**25}
+BYTES_PER_NUMBER = 512  # of a chunk, for all the arrays in use at once
 SHARD_SECONDS = {"cpu": 0.5, "cuda": 20.0}
 
 
@@ -111,7 +113,7 @@ class _Run:
     ) -> None:
         self.prefixes, self.alpha, self.config, self.rng = prefixes, alpha, config, rng
         self.n, self.device = prefixes.n_intentions, device_of(config)
-        self.chunk = CHUNK[self.device.type]
+        self.chunk = chunk_for(self.device)
         self.summary = np.full((3, len(prefixes), self.n), np.nan)
         self.error = np.full(len(prefixes), np.inf)
 
@@ -216,11 +218,16 @@ def _telling_first(p: np.ndarray) -> np.ndarray:
 
 
 def device_of(config: FilterConfig) -> torch.device:
-    if config.device != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if config.device == "cuda":
-        raise InputError("sampler.device is cuda, but torch finds no GPU; choose cpu or auto.")
-    return torch.device("cpu")
+    return torch.device(choose_device(config.device, "sampler.device"))
+
+
+def chunk_for(device: torch.device) -> int:
+    """A power of two, so that small changes in the free memory change no result."""
+    if device.type == "cpu":
+        return CHUNK["cpu"]
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    fitting = (torch.cuda.mem_get_info()[0] + cached) // BYTES_PER_NUMBER
+    return min(CHUNK["cuda"], max(CHUNK["cpu"], 2 ** fitting.bit_length() // 2))
 
 
 @contextmanager

@@ -24,6 +24,8 @@ SHARD_SECONDS = 1.0
 class StanSampler(Sampler):
     def __init__(self, config: StanConfig) -> None:
         self.config, self.name, self.keep_draws = config, config.name, config.keep_draws
+        if config.stan_file is None:  # The filter cannot stand in for another model.
+            self.max_posteriors = config.max_posteriors
         self.program = stan_source(config.stan_file)
         compiled(self.program)
 

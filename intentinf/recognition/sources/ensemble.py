@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from intentinf.bayes.evidence import POOLED, Evidence
 from intentinf.data.sequences import GAP, UNSEEN, Sequences
+from intentinf.devices import seeded
 from intentinf.errors import InputError
 from intentinf.networks.building import build
 from intentinf.recognition.cues import Cues
@@ -30,8 +31,7 @@ class Sources(nn.Module):
     def __init__(self, networks: Networks, others: Sequence[Description]) -> None:
         super().__init__()
         sizes = {"n_intentions": networks.n_intentions, "cues": networks.cues}
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+        with seeded(0):
             built = [
                 build(description, Source, networks.n_actions, **sizes) for description in others
             ]
@@ -78,8 +78,7 @@ class Sources(nn.Module):
         self.is_known[:-1] = torch.tensor(
             sequences.alternatives.totals(self.networks.n_actions) > 0
         )
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+        with seeded(0):
             for source in self.each:
                 source.fit(sequences)
         return self.eval().requires_grad_(False)
