@@ -110,9 +110,9 @@ class Sampling:
         )
         if len(self.prefixes) > sampler.max_posteriors:
             # It takes those of the sampler too, so that each checks the other.
-            self._add_shards(sampler_of(FilterConfig(device="cpu")))
+            self._add_shards(sampler_of(FilterConfig(device="cpu")), np.arange(len(self.prefixes)))
             self._is_sampled = self._spread(int(sampler.max_posteriors))
-        self._add_shards(sampler)
+        self._add_shards(sampler, np.flatnonzero(self._is_sampled))
         wanted = sampler.keep_draws + _SPARE_DRAWS
         self._part_drawn = wanted / max(wanted, self._is_last[self._is_sampled].sum())
 
@@ -188,8 +188,7 @@ class Sampling:
             filter_check=check,
         )
 
-    def _add_shards(self, sampler: Sampler) -> None:
-        chosen = np.flatnonzero(self._is_sampled)
+    def _add_shards(self, sampler: Sampler, chosen: np.ndarray) -> None:
         shards, seconds = sampler.divide(self.prefixes.take(chosen))
         self.members += [chosen[shard] for shard in shards]
         self._samplers += [sampler] * len(shards)
@@ -202,8 +201,9 @@ class Sampling:
         shuffled = table.sample(frac=1, random_state=np.random.default_rng(self.seed))
         turns = shuffled.groupby(["split", "true_intention"]).cumcount()
         places = self._places[turns.sort_values(kind="stable").index, ::-1]
-        end = np.sort(np.unique(places, return_index=True)[1])[most]
-        chosen = places.ravel()[: end - end % places.shape[1] or end]
+        one_too_many = np.sort(np.unique(places, return_index=True)[1])[most]
+        n_whole = one_too_many // places.shape[1]
+        chosen = places[:n_whole] if n_whole else places[0, :one_too_many]
         return np.isin(np.arange(len(self.prefixes)), chosen)
 
     def _dataset(self, draws: dict[int, np.ndarray]) -> "xr.Dataset":

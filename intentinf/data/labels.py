@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from fnmatch import fnmatchcase
 
 # No-break spaces, a zero-width space and a byte-order mark, as pasted text brings them along.
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
@@ -54,3 +55,10 @@ def listed(labels: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """Only a name with a `*` is a pattern."""
+    return [
+        name for name in names if name == pattern or ("*" in pattern and fnmatchcase(name, pattern))
+    ]

@@ -8,6 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from intentinf.errors import InputError
+
+_STEPS_TRIED = 100  # to see whether a user's state grows
+
 
 class Stream(Protocol):
     """A state is an array with a row for each stream, or a tuple of states."""
@@ -119,16 +123,16 @@ class _OwnSteps(Stream):
 
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = networks
-        self.form: type | None = None  # of a state that is kept as tensors
+        self.form: tuple[Any, ...] | None = None
 
     def start(self, n_features: int) -> None:
-        inputs = self.networks[0].inputs(torch.tensor(0), torch.zeros(n_features))
-        first = self.networks[0].step(None, *inputs)[1]
-        shapes = [
-            [isinstance(part, Tensor) and (part.shape, part.dtype) for part in _parts(own)]
-            for own in (first, self.networks[0].step(first, *inputs)[1])
-        ]
-        self.form = type(first) if shapes[0] == shapes[1] and all(shapes[0] or [False]) else None
+        network, features = self.networks[0], torch.zeros(n_features)
+        n_actions = network(*network.inputs(torch.tensor([[0]]), features[None, None])).shape[-1]
+        state, forms = None, set()
+        for token in [n_actions, *(step % n_actions for step in range(_STEPS_TRIED))]:
+            state = network.step(state, *network.inputs(torch.tensor(token), features))[1]
+            forms.add(_form(state))
+        self.form = _form(state) if len(forms) == 1 else None
 
     def step(self, state: Any, tokens: Tensor, features: Tensor) -> tuple[Tensor, Any]:
         shape, logits = (len(tokens), len(self.networks)), []
@@ -141,6 +145,11 @@ class _OwnSteps(Stream):
         by_network = torch.stack(logits).view(*shape, 1, -1).transpose(0, 1)
         if self.form is None:
             return by_network, following
+        if any(_form(own) != self.form for own in following.flat):
+            raise InputError(
+                f"The state of {type(self.networks[0]).__name__}.step changed its shape, which it "
+                f"had kept for {_STEPS_TRIED} steps; put a state that may change in a dictionary."
+            )
         parts = zip(*map(_parts, following.flat), strict=True)
         return by_network, tuple(torch.stack(part).unflatten(0, shape) for part in parts)
 
@@ -148,8 +157,16 @@ class _OwnSteps(Stream):
         if state is None or self.form is None:
             return None if state is None else state[place]
         parts = [part[place] for part in state]
-        return self.form(parts) if self.form in (tuple, list) else parts[0]
+        return self.form[0](parts) if self.form[0] in (tuple, list) else parts[0]
 
 
 def _parts(state: Any) -> Sequence[Any]:
     return state if type(state) in (tuple, list) else [state]
+
+
+def _form(state: Any) -> tuple[Any, ...] | None:
+    """Its type and its tensors' shapes, if it has nothing but tensors."""
+    if not (_parts(state) and all(isinstance(part, Tensor) for part in _parts(state))):
+        return None
+    kind = Tensor if isinstance(state, Tensor) else type(state)
+    return kind, *((tuple(part.shape), part.dtype) for part in _parts(state))

@@ -1,5 +1,6 @@
 """When each of many streams last changed its intention, and the model's state since then."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -63,6 +64,7 @@ class Hypotheses:
             (np.result_type(*map(np.asarray, pair)), tuple(pair[0].shape[1:])) for pair in pairs
         ]
         self.dtype = np.dtype([(str(n), *kind) for n, kind in enumerate(kinds)], align=True)
+        self.layout = zlib.crc32(str(self.dtype).encode())
         # NumPy copies records field by field, which takes ten times as long as copying bytes.
         self._whole = self.dtype if self.dtype.hasobject else np.dtype(("V", self.dtype.itemsize))
         self.start = self._packed(list(map(np.asarray, leaves(start))))
@@ -77,8 +79,8 @@ class Hypotheses:
 
     def log_next(self, hypotheses: np.ndarray) -> np.ndarray:
         """Hypotheses × intentions × actions: what the networks expect."""
-        if self.step.sources.networks.looks_ahead:
-            return hypotheses[self.fields.state.sources[0][0]]
+        if self.step.sources.networks.looks_ahead:  # so it only picks a field
+            return hypotheses[self.step.log_next(self.fields.state)]
         return self._log_next(*[hypotheses[name] for name in self._state_fields])[0]
 
     def advance(

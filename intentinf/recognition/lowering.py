@@ -2,7 +2,7 @@
 
 On a few rows, a torch call costs several times its arithmetic, and a step makes hundreds. So for
 each small size the calls are recorded once, and replayed as straight-line NumPy. That makes a lone
-step about three times as fast. Whatever does not depend on the arguments is worked out in the recording.
+step about three times as fast. What does not depend on the arguments is worked out only once.
 """
 
 import operator
@@ -27,21 +27,21 @@ class Lowered:
 
     def __init__(self, function: Callable[..., Sequence[Any]], *, may_record: bool = True) -> None:
         self.function, self.may_record = function, may_record
-        self._recordings: dict[tuple[tuple[int, ...], ...], Callable[..., Arrays]] = {}
+        self._recordings: dict[tuple[Any, ...], Callable[..., Arrays]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_recordings": {}}
 
     def __call__(self, *arrays: np.ndarray) -> Arrays:
-        shapes = tuple([array.shape for array in arrays])
-        if shapes not in self._recordings:
+        forms = tuple([(array.shape, array.dtype.char) for array in arrays])
+        if forms not in self._recordings:
             has_room = len(self._recordings) < _MOST_RECORDINGS
             if not (self.may_record and has_room and len(arrays[0]) <= _MOST_ROWS):
                 with torch.inference_mode():
                     return _in_torch(self.function, *arrays)
-            self._recordings[shapes] = _Recorder().record(self.function, arrays)
+            self._recordings[forms] = _Recorder().record(self.function, arrays)
         with np.errstate(all="ignore"):  # as torch does
-            return self._recordings[shapes](*arrays)
+            return self._recordings[forms](*arrays)
 
 
 def _in_torch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -86,7 +86,8 @@ def _places(dim: int, index: Tensor) -> tuple[Any, ...]:
 
 
 def _chunk(tensor: Tensor, n: int, dim: int) -> list[Tensor]:
-    size = -(-tensor.shape[dim] // n)
+    size, rest = divmod(tensor.shape[dim], n)
+    assert not rest
     return [tensor[_along(tensor, dim, slice(k * size, (k + 1) * size))] for k in range(n)]
 
 
@@ -99,7 +100,8 @@ def _log_softmax(tensor: Tensor, dim: int) -> Tensor:
     return below - below.exp().sum(dim, True).log()
 
 
-def _layer_norm(tensor: Tensor, _: Any, eps: float, **__: None) -> Tensor:
+def _layer_norm(tensor: Tensor, _: Any, weight: None, bias: None, eps: float) -> Tensor:
+    assert weight is bias is None
     centred = tensor - tensor.mean(-1, True)
     return centred / ((centred * centred).mean(-1, True) + eps).sqrt()
 

@@ -1,6 +1,5 @@
 """What a live caller gives for one step, checked and encoded as a log's row would be."""
 
-import fnmatch
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, timedelta
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
 from intentinf.data.formats.frames import cell_text
-from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed
+from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed, matching
 from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary, ticks_per_second
 from intentinf.errors import InputError
 from intentinf.recognition.cues import Cues
@@ -121,7 +120,7 @@ class Observer:
         for name, value in features.items():
             if name in self._features:
                 yield FEATURE + name, self._cell(FEATURE + name, value)
-            elif not (names := fnmatch.filter(self._features, str(name))):
+            elif not (names := matching(self._features, str(name))):
                 known = listed(self._features) or "none; name them in feature_columns to train"
                 raise InputError(f"The model has no feature {name!r}. It has {known}.")
             elif value is not None:

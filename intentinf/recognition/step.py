@@ -54,7 +54,7 @@ class Step:
         count = repeats.sum(1)
         return State(self.sources.start(), repeats, sums, zeros, zeros, count, count, held)
 
-    def log_next(self, state: State) -> Tensor:
+    def log_next(self, state: State) -> Any:
         """Streams × intentions × actions: what the networks expect."""
         return self.sources.networks.expectation(state.sources[0])[0]
 

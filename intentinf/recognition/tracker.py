@@ -153,6 +153,7 @@ class Tracker:
             )
         about = {
             "model": self._model.digest,
+            "layout": self._model.hypotheses.layout,
             "progress": asdict(self._progress),
             "config": asdict(self.config),
             "alpha": self._alpha,
@@ -190,6 +191,8 @@ class Tracker:
         about = json.loads(arrays["about"].tobytes())
         if about["model"] != model.digest:
             raise InputError("This state is another model's; restore it there, or start anew.")
+        if about.get("layout") != model.hypotheses.layout:
+            raise InputError("This state is of another release of intentinf; start anew.")
         tracker = cls(model, arrays["prior"], about["alpha"], TrackerConfig(**about["config"]))
         tracker._prior, tracker._progress = arrays["prior"], _Progress(**about["progress"])
         tracker._hypotheses = arrays["hypotheses"].view(model.hypotheses.dtype)

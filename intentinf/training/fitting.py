@@ -108,7 +108,7 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
         raise InputError("Telling intentions apart takes at least two; train more of them.")
     training = training.among(intentions)
     sequences, networks = training.sequences, networks_of(training, jobs)
-    sources = Sources(merged(networks, sequences), recipe.sources).fit(sequences)
+    sources = Sources(merged(networks, sequences, recipe.model), recipe.sources).fit(sequences)
     is_original = originals(sequences) == np.arange(len(sequences))  # A copy is no second opinion.
     prior = learn_prior(sequences.labels[is_original], len(intentions))
     if rehearsal := rehearse(training, recipe, networks, is_original):

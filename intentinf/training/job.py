@@ -9,7 +9,6 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +44,10 @@ logger = logging.getLogger(__name__)
 def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
     """A network for each fold. They begin alike, so that their weights can be averaged."""
     sizes = len(training.vocabulary), len(training.sequences.intentions), training.cues
-    network = new_network(recipe.model, *sizes)
-    return nn.ModuleList(deepcopy(network) for _ in training.held_out)
+    first, *others = (new_network(recipe.model, *sizes) for _ in training.held_out)
+    for network in others:
+        network.load_state_dict(first.state_dict())
+    return nn.ModuleList([first, *others])
 
 
 def train(

@@ -1,42 +1,50 @@
 """One network from those of all folds, so that a step costs a quarter as much."""
 
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from intentinf.bayes.probability import of_label
 from intentinf.data.sequences import Sequences
+from intentinf.devices import seeded
 from intentinf.networks.interface import Network
-from intentinf.recognition.sources.networks import Networks
+from intentinf.recognition.sources.networks import Networks, new_network
 
 _STEPS_PER_JOB = 3000
 
 
 @torch.no_grad()
-def merged(networks: Networks, sequences: Sequences) -> Networks:
+def merged(networks: Networks, sequences: Sequences, description: Mapping[str, Any]) -> Networks:
     """Networks that began alike mostly end in one valley of the loss, and the mean of their weights
     then does nearly as well as that of their logits. Where it does not, the best one is kept."""
     chosen, random = [], np.random.default_rng(0)
     for number, folds in enumerate(networks.eval().jobs):
         is_own = (sequences.labels == number) | (len(networks.jobs) == 1)
-        own, mean = sequences.take(random.permutation(np.flatnonzero(is_own))), _mean(folds)
+        own = sequences.take(random.permutation(np.flatnonzero(is_own)))
+        with seeded(0):
+            mean = new_network(
+                description, networks.n_actions, networks.n_intentions, networks.cues
+            )
         if mean.is_counted:
             mean.count(own)  # type: ignore[operator]
-        elif len(folds) > 1:
+        else:
+            mean.eval().load_state_dict(_mean_weights(folds))
             sample = own.take(own.actions.offsets[:-1] < _STEPS_PER_JOB)
             mean = max([mean, *folds], key=partial(_log_likelihood, networks, sample))
         chosen.append(mean)
     return networks.with_only(chosen)
 
 
-def _mean(folds: Sequence[Network]) -> Network:
-    mean = deepcopy(folds[0])
-    for own, *others in zip(mean.parameters(), *(each.parameters() for each in folds), strict=True):
-        own.copy_(torch.stack(others).mean(0))
-    return mean
+def _mean_weights(folds: Sequence[Network]) -> dict[str, Any]:
+    states = [network.state_dict() for network in folds]
+    return states[0] | {
+        name: torch.stack([state[name] for state in states]).mean(0)
+        for name, first in states[0].items()
+        if isinstance(first, torch.Tensor) and first.is_floating_point()
+    }
 
 
 def _log_likelihood(networks: Networks, sample: Sequences, network: Network) -> float:

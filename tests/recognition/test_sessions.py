@@ -62,6 +62,15 @@ def test_sessions_agree_with_trackers(rich_model, switch_rate):
         )
 
 
+def test_plain_and_uncertain_actions_may_share_a_call_in_any_mix(chain_model):
+    unsure = {"cut": 0.6, "mix": 0.4}
+    sessions, trackers = chain_model.sessions(), (chain_model.track(), chain_model.track())
+    for actions in (["mix", unsure], [unsure, unsure], [unsure, "juggle"], ["mix", {"cut": 1}]):
+        expected = [own.update(action) for own, action in zip(trackers, actions, strict=True)]
+        found = sessions.update(["ana", "ben"], actions).probability
+        np.testing.assert_allclose(found, table(expected), atol=1e-5)
+
+
 def test_sessions_open_and_close_and_a_bad_call_changes_none(chain_model):
     sessions = chain_model.sessions()
     sessions.open("ana", prior=[1, 0, 0])

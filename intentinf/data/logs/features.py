@@ -1,7 +1,5 @@
 """The columns that the user names as features, as numbers or as categories."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from intentinf.data import limits
-from intentinf.data.labels import caseless, listed, quoted
+from intentinf.data.labels import caseless, listed, matching, quoted
 from intentinf.data.logs.categories import categorical, renamed, sorted_by, where
 from intentinf.data.logs.columns import Header, is_time
 from intentinf.data.logs.raw import RawLog
@@ -83,7 +81,7 @@ def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
             columns.append(str(column))
             continue
         found, is_models = (
-            _matching(own, name) for own in (log.names, header.wanted.saved.features)
+            matching(own, name) for own in (log.names, header.wanted.saved.features)
         )
         if not (found or is_models):
             raise InputError(
@@ -95,12 +93,6 @@ def _named(log: RawLog, header: Header, named: list[str]) -> list[str]:
         if len(played := header.roles.get(role, ())) == 1 and played[0] in columns:
             raise InputError(f"{log.source}: {quoted(played[0])} {reason}; {_FIX}.")
     return list(dict.fromkeys(columns))
-
-
-def _matching(names: Iterable[str], pattern: str) -> list[str]:
-    return [
-        name for name in names if name == pattern or ("*" in pattern and fnmatchcase(name, pattern))
-    ]
 
 
 def _read(log: RawLog, column: str, kind: str | None) -> Feature:
