@@ -70,6 +70,11 @@ class Ragged:
         """The sequences at these indices, or under this mask."""
         return self.from_lengths(self.values[self.steps_of(indices)], self.lengths[indices])
 
+    def runs(self, width: int, cells: int) -> list[np.ndarray]:
+        """The sequences' indices, in runs of about so many cells, with `width` to a step."""
+        ends = np.flatnonzero(np.diff(self.offsets[:-1] * width // cells)) + 1
+        return np.split(np.arange(len(self)), ends)
+
     def where(self, kept: np.ndarray) -> Self:
         """The same sequences with only the steps under this mask."""
         lengths = np.bincount(self.owners[kept], minlength=len(self))

@@ -33,7 +33,7 @@ from intentinf.recognition.cues import Cue, Cues, Scales
 from intentinf.recognition.decisions import HeldOut
 from intentinf.recognition.hypotheses import Hypotheses
 from intentinf.recognition.observing import Observer
-from intentinf.recognition.pooling import Pooling, Tally, misfit
+from intentinf.recognition.pooling import CELLS_IN_CACHE, Pooling, Tally, misfit
 from intentinf.recognition.sessions import Sessions
 from intentinf.recognition.sources import Source
 from intentinf.recognition.sources.ensemble import Description, Sources
@@ -164,12 +164,12 @@ class Model:
         split = sequences.table["split"].mask(trained_on & ~sequences.is_training, TRAIN)
         encoded = self.encode(sequences.assign(intention=truth, split=split))
         width = len(self.intentions) * len(self.sources.names)
-        chunks = encoded.actions.offsets[:-1] * width // _CELLS_PER_CHUNK
         pooled, misfits, held_out = [], [], self.calibration.held_out
-        for chunk in np.unique(chunks):
-            read = self.sources.read(encoded.take(chunks == chunk))
-            pooled.append(self.calibration.pool(read))
-            misfits.append(misfit(read))
+        for members in encoded.actions.runs(width, _CELLS_PER_CHUNK):
+            read = self.sources.read(encoded.take(members))
+            for part in map(read.take, read.steps.runs(width, 2 * CELLS_IN_CACHE)):
+                pooled.append(self.calibration.pool(part))
+                misfits.append(misfit(part))
         return replace(
             Evidence.join(pooled),
             actions=sequences.actions,

@@ -22,6 +22,7 @@ from intentinf.data.ragged import Ragged
 from intentinf.data.sequences import UNSEEN
 
 OFF = -60.0  # the logarithm of a weight that is switched off
+CELLS_IN_CACHE = 200_000  # steps × sources × intentions; more at once take twice as long
 _MARGIN = 2.5  # an action that is twelve times likelier under another intention contradicts one
 _MOST_AGAINST = 50.0  # so that a zero in a user's evidence can be weighed
 _NEXT_ACTION_SOURCES = (NETWORK, "unigram", "bigram")

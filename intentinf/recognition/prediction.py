@@ -1,7 +1,8 @@
 """A model's answers on a whole log, as rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,19 +46,28 @@ def predict(
             frame = infer(evidence.take(chosen), own, *sampling).to_frame()
             yield frame.set_axis(members[chosen].repeat(len(frame) // chosen.sum()))
 
-    parts = sequences.actions.offsets[:-1] * len(model.intentions) // _CELLS_PER_PART
-    members = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1)
-    pieces = [_by_column(pd.concat(frames(own)).sort_index(kind="stable")) for own in members]
-    # A column at a time, so that the rows are never in memory twice.
-    columns = {
-        name: pd.concat([piece.pop(name) for piece in pieces], ignore_index=True)
-        for name in list(pieces[0])
+    runs = sequences.actions.runs(len(model.intentions), _CELLS_PER_PART)
+    parts = (pd.concat(frames(members)).sort_index(kind="stable") for members in runs)
+    first = next(parts)
+    n_rows = len(first) * len(sequences) // len(runs[0])
+    return _joined(
+        first, parts, len(sequences.steps) * len(model.intentions) if is_each else n_rows
+    )
+
+
+def _joined(first: pd.DataFrame, others: Iterable[pd.DataFrame], n_rows: int) -> pd.DataFrame:
+    """`pd.concat` would hold all the numbers twice."""
+    numbers = {
+        name: np.empty(n_rows, kind) for name, kind in first.select_dtypes("number").dtypes.items()
     }
-    return pd.DataFrame(columns, copy=False)
-
-
-def _by_column(frame: pd.DataFrame) -> dict[Any, pd.Series]:
-    return {name: column.reset_index(drop=True).copy() for name, column in frame.items()}
+    texts, start = [], 0
+    for part in chain([first], others):
+        for name, column in numbers.items():
+            column[start : start + len(part)] = part[name]
+        texts.append(part.drop(columns=list(numbers)).reset_index(drop=True).copy())
+        start += len(part)
+    columns = dict(pd.concat(texts, ignore_index=True).items()) | numbers
+    return pd.DataFrame({name: columns[name] for name in first}, copy=False)
 
 
 def evidence_under(

@@ -23,7 +23,7 @@ from intentinf.recognition.calibration import Calibration
 from intentinf.recognition.config import CalibrationConfig
 from intentinf.recognition.cues import ACTIONS, PRIOR
 from intentinf.recognition.decisions import HeldOut
-from intentinf.recognition.pooling import OFF, Kinds, Pooling, Tally, misfit
+from intentinf.recognition.pooling import CELLS_IN_CACHE, OFF, Kinds, Pooling, Tally, misfit
 
 # Past these, more held-out sequences would only cost time and make the model larger.
 _MOST_SEQUENCES = 4000
@@ -43,7 +43,6 @@ _ENOUGH_TO_REACH = 10  # sequences; fewer show little about how sure a length ca
 _FURTHEST = 5.0
 _WORTHWHILE = 1.0  # nats in all; a cue that gains just this much keeps half of its weight
 _MOST_FITTED = 10_000_000  # steps × sources × intentions
-_CELLS_PER_CHUNK = 200_000  # small enough to stay in the processor's cache
 _WITHOUT_CUES = 0.3  # the part of the loss for streams that come without times and features
 
 
@@ -175,13 +174,8 @@ def _fit_pooling(rehearsal: Rehearsal, without: Collection[str]) -> Pooling:
     if rehearsal.without_cues:
         evidence = Evidence.join([evidence, rehearsal.without_cues])
         importance = np.repeat([1 - _WITHOUT_CUES, _WITHOUT_CUES], n_sequences)
-    cells = evidence.steps.offsets[:-1] * evidence.steps.values[0].size
-    chunks = [
-        _Chunk.of(evidence.take(members), importance[members])
-        for members in np.split(
-            np.arange(len(cells)), np.flatnonzero(np.diff(cells // _CELLS_PER_CHUNK)) + 1
-        )
-    ]
+    runs = evidence.steps.runs(evidence.steps.values[0].size, CELLS_IN_CACHE)
+    chunks = [_Chunk.of(evidence.take(members), importance[members]) for members in runs]
 
     def shifts(flat: Tensor) -> list[Tensor]:
         pieces = flat.split([part.numel() for part in free])

@@ -5,7 +5,7 @@ import pytest
 
 import intentinf
 from intentinf.data import limits
-from tests.chains import simulate, unlabelled
+from tests.chains import rich_log, simulate, unlabelled
 
 
 def test_unknown_actions_and_labels_are_named(chain_model, caplog):
@@ -57,3 +57,13 @@ def test_a_copy_answers_as_the_model(chain_model):
 def test_fractions_must_be_a_list(chain_model):
     with pytest.raises(intentinf.InputError, match="list numbers"):
         chain_model.predict(unlabelled(["cut"]), fractions=0.5)
+
+
+@pytest.mark.parametrize("fractions", ["each", (0.5, 1)])
+def test_a_log_scored_in_parts_gives_the_same_rows(chain_model, fractions, monkeypatch):
+    log = rich_log(20).assign(group=lambda log: log["user"].str[-1])
+    whole = chain_model.predict(log, fractions=fractions, sampler="none")
+    monkeypatch.setattr("intentinf.recognition.prediction._CELLS_PER_PART", 150)
+    monkeypatch.setattr("intentinf.recognition.model.CELLS_IN_CACHE", 100)
+    found = chain_model.predict(log, fractions=fractions, sampler="none")
+    pd.testing.assert_frame_equal(found, whole, atol=1e-6)

@@ -19,7 +19,7 @@ from intentinf.recognition.sources.interface import Observation, latest_levels
 _MOST_ACTIONS, _MOST_WORDS, _MOST_PAIRS = 200, 100, 200  # the commonest of each
 _CLOSELY_WATCHED = 32
 _GRID = 2.0**-12  # sums of its multiples are exact, so a stream and a batch take the same branches
-_ROWS_PER_CHUNK = 512
+_ROWS_PER_CHUNK = 320
 
 Running = tuple[Tensor, Tensor, Tensor]  # the token before, the totals, and the latest levels
 
