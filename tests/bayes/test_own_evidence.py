@@ -95,7 +95,7 @@ def test_the_frame_has_the_plain_probability_and_the_users_columns():
     frame = infer(OBSERVED, (1.0, 0.5), prior={"egg": 0, "Tea": 3, "soup": 1}, **options).to_frame()
     assert " ".join(frame) == (
         "sequence_id user split true_intention fraction n_observed intention probability "
-        "share_mean share_q05 share_q95 rhat ess_bulk room"
+        "share_mean share_q05 share_q95 rhat ess_bulk sampler room"
     )
     first = frame[:3]
     assert first.iloc[0, :7].tolist() == ["0", "", "test", "tea", 0.5, 2, "tea"]
