@@ -2,3 +2,7 @@
 examples: prefixes
 folds: 0
 weight_decay: 0
+batch_size: 32
+learning_rate: 0.01
+rate_decay: 0
+momentum: 0.9

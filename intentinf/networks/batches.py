@@ -40,16 +40,16 @@ class Padded(NamedTuple):
     tokens: Tensor
     features: Tensor
     targets: Tensor
-    candidates: CandidateTensors | None  # of the targets that are no padding, in their order
+    scored: Tensor  # the flat places of the targets that are no padding; a mask would stall a GPU
+    candidates: CandidateTensors | None  # of those targets
 
     def log_likelihood(self, log_p: Tensor) -> Tensor:
         """Of each target that is no padding, from batch × time × actions log probabilities."""
-        scored = self.targets != PADDING
         if self.candidates is None:
-            return log_p.gather(-1, self.targets.clamp(min=0)[..., None])[..., 0][scored]
-        return self.candidates.marginal(
-            log_p[scored].gather(1, self.candidates.actions.clamp(min=0))
-        )
+            of_targets = log_p.gather(-1, self.targets.clamp(min=0)[..., None])
+            return of_targets.flatten().index_select(0, self.scored)
+        rows = log_p.flatten(0, 1).index_select(0, self.scored)
+        return self.candidates.marginal(rows.gather(1, self.candidates.actions.clamp(min=0)))
 
 
 class Batcher:
@@ -73,6 +73,7 @@ class Batcher:
             torch.from_numpy(self._tokens[steps]),
             self._features_of(torch.from_numpy(self._levels[steps]).long()),
             torch.from_numpy(self._targets[scored]),
+            torch.from_numpy(np.flatnonzero(scored >= 0)),
             CandidateTensors.at(self._candidates, scored[scored >= 0]),
         )
 

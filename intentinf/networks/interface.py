@@ -39,6 +39,7 @@ class Network(nn.Module):
     context: int | None = None  # how many of the latest tokens an output depends on
     is_counted = False  # whether it is fitted by a method `count(sequences)`, and not by descent
     reads_features = False
+    is_stacked = False  # whether it runs under `torch.vmap`, as the built-in ones may in training
 
     def __init_subclass__(cls) -> None:
         cls.reads_features = "features" in inspect.signature(cls.forward).parameters

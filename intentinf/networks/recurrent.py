@@ -5,7 +5,9 @@ from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
+from intentinf.networks.dropout import StepDropout
 from intentinf.networks.interface import Network, StepEmbedding, Stream
 from intentinf.networks.stacking import StackedEmbedding, stacked
 
@@ -23,9 +25,14 @@ class Recurrent(Network):
         super().__init__()
         self.embedding = StepEmbedding(n_actions, width, n_features)
         self.recurrence = self.layers(width, width, layers, batch_first=True)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = StepDropout(dropout)
         self.hidden = nn.Linear(width, width)
         self.output = nn.Linear(width, n_actions)
+        # From torch's own start, which is fainter and forgets sooner, training takes longer.
+        with torch.no_grad():
+            for weight in (self._layer(0)[0], self.hidden.weight, self.output.weight):
+                weight.mul_(2)
+            self._layer(0)[2][width : 2 * width] += 1  # the gate that keeps the memory
 
     def forward(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:
         return self.output(self.read(tokens, features).relu())
@@ -34,6 +41,8 @@ class Recurrent(Network):
         return self.hidden(self.dropout(self.summarise(tokens, features)))
 
     def summarise(self, tokens: Tensor, features: Tensor | None) -> Tensor:
+        if self.is_stacked:
+            return self._unrolled(self.embedding(tokens, features))
         outputs, memory = [], None
         for piece in self.embedding(tokens, features).split(_MOST_STEPS, dim=1):
             output, memory = self.recurrence(piece, memory)
@@ -53,6 +62,23 @@ class Recurrent(Network):
     def stream(cls, networks: Sequence[Self]) -> Stream:
         return _Stack(networks)
 
+    def _layer(self, number: int) -> list[Tensor]:
+        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        return [getattr(self.recurrence, f"{name}_l{number}") for name in names]
+
+    def _unrolled(self, values: Tensor) -> Tensor:
+        """torch's own recurrence takes one network at a time."""
+        for layer in range(self.recurrence.num_layers):
+            weight, own_weight, bias, own_bias = self._layer(layer)
+            from_inputs, outputs = linear(values.transpose(0, 1), weight, bias), []
+            memory = (torch.zeros_like(values[:, 0], dtype=from_inputs.dtype),) * self.n_memories
+            own_weight, own_bias = own_weight.T.contiguous(), own_bias.to(from_inputs.dtype)
+            for from_input in from_inputs.unbind():
+                memory = self.cell(from_input, memory[0] @ own_weight + own_bias, memory)
+                outputs.append(memory[0])
+            values = torch.stack(outputs, dim=1)
+        return values
+
 
 class LSTM(Recurrent):
     layers, n_memories = nn.LSTM, 2
@@ -60,7 +86,7 @@ class LSTM(Recurrent):
     def summarise(self, tokens: Tensor, features: Tensor | None) -> Tensor:
         n_tokens, width = self.embedding.weight.shape
         is_narrow = n_tokens < width and self.embedding.of_features is None
-        if not (self.training and tokens.is_cpu and is_narrow):
+        if self.is_stacked or not (self.training and tokens.is_cpu and is_narrow):
             return super().summarise(tokens, features)
         # The same function, and an epoch at width 128 a fifth shorter: with the embedding folded
         # into the input weights, the recurrence reads one-hot rows, which are narrower.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from intentinf.networks.dropout import StepDropout
 from intentinf.networks.interface import Network, StepEmbedding, Stream
 from intentinf.networks.stacking import StackedEmbedding, stacked_linear, stacked_norm
 
@@ -30,13 +31,13 @@ class TCN(Network):
         self.convolutions = nn.ModuleList(
             nn.Conv1d(width, width, kernel, dilation=2**layer) for layer in range(layers)
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = StepDropout(dropout)
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, n_actions))
 
     def forward(self, tokens: Tensor, features: Tensor | None = None) -> Tensor:
         hidden = self.embedding(tokens, features).transpose(1, 2)
         for convolution, reach in zip(self.convolutions, self.reaches, strict=True):
-            hidden = hidden + self.dropout(convolution(pad(hidden, (reach, 0))).relu())
+            hidden = hidden + self.dropout(convolution(pad(hidden, (reach, 0))).relu().mT).mT
         return self.output(hidden.transpose(1, 2))
 
     @classmethod

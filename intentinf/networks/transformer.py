@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 
+from intentinf.networks.dropout import StepDropout
 from intentinf.networks.interface import Network, StepEmbedding, Stream
 from intentinf.networks.stacking import StackedEmbedding, stacked, stacked_linear, stacked_norm
 
@@ -45,14 +46,14 @@ class _Layer(nn.Module):
     def __init__(self, width: int, heads: int, window: int, dropout: float) -> None:
         super().__init__()
         self.attention = nn.Sequential(
-            nn.LayerNorm(width), _WindowAttention(width, heads, window), nn.Dropout(dropout)
+            nn.LayerNorm(width), _WindowAttention(width, heads, window), StepDropout(dropout)
         )
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, 2 * width),
             nn.GELU(),
             nn.Linear(2 * width, width),
-            nn.Dropout(dropout),
+            StepDropout(dropout),
         )
 
     def forward(self, hidden: Tensor) -> Tensor:

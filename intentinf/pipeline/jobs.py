@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,8 @@ from intentinf.pipeline.work import WorkFolder, run_once, summary_of
 
 if TYPE_CHECKING:
     from intentinf.recognition.model import Model
-    from intentinf.training.examples import TrainingSet
+    from intentinf.training.examples import Cohort, TrainingSet
+    from intentinf.training.job import Trained
 
 logger = logging.getLogger(__name__)
 
@@ -58,10 +59,10 @@ def learn(settings: Settings) -> float | None:
     except InputError:
         return None  # `each` counts up to the sweep's largest data set, and this one is smaller.
     folders = job_folders(work, digest, settings, intentions)
-    training = cache(partial(_training_set, sequences, settings))  # if any job is left to do
+    cohorts = _Cohorts(sequences, settings, intentions)
     for intention, folder in folders.items():
         label = prefix + network_name(intention)
-        _run(folder, label, partial(_train, training, settings, intention, folder, variant, label))
+        _run(folder, label, partial(_train, cohorts, settings, intention, folder, variant, label))
     return _score_trial(work, sequences, settings, folders, overrides) if plan.search else None
 
 
@@ -112,8 +113,48 @@ def _training_set(sequences: Sequences, settings: Settings) -> "TrainingSet":
     return TrainingSet.of(sequences, settings.recipe)
 
 
+class _Cohorts:
+    """The first of a cohort's jobs that is asked for trains them all.
+
+    Finished ones train along, so that a resumed launch rounds as an unbroken one does.
+    """
+
+    def __init__(
+        self, sequences: Sequences, settings: Settings, intentions: tuple[str, ...]
+    ) -> None:
+        self.sequences, self.settings, self.intentions = sequences, settings, intentions
+        self.outcomes: dict[str | None, Trained | Exception] = {}
+
+    def trained(self, intention: str | None, folder: Path, loggers: list[Any]) -> "Trained":
+        from intentinf.training.job import train
+
+        training, cohorts = self._plan
+        cohort = next(each for each in cohorts if intention in each)
+        if len(cohort) == 1:
+            return train(training, self.settings.live_recipe, cohort, folder, loggers)[intention]
+        if intention not in self.outcomes:
+            try:
+                self.outcomes |= train(training, self.settings.live_recipe, cohort, folder)
+            except Exception as error:
+                self.outcomes |= dict.fromkeys(cohort, error)
+        outcome = self.outcomes.pop(intention)
+        if isinstance(outcome, Exception):
+            raise outcome
+        for each in loggers:
+            for step, point in enumerate(outcome.summary["curve"]):
+                each.log_metrics(point, step)
+        return outcome
+
+    @cached_property
+    def _plan(self) -> tuple["TrainingSet", list["Cohort"]]:
+        from intentinf.training.cohorts import cohorts
+
+        training = _training_set(self.sequences, self.settings)
+        return training, cohorts(training, self.settings.live_recipe, self.intentions)
+
+
 def _train(
-    training: Callable[[], "TrainingSet"],
+    cohorts: _Cohorts,
     settings: Settings,
     intention: str | None,
     folder: Path,
@@ -123,13 +164,11 @@ def _train(
     import safetensors.torch
 
     from intentinf.reporting.wandb_runs import training_run
-    from intentinf.training.job import train
 
-    recipe = settings.live_recipe
     destination = WorkFolder(settings.output_dir).wandb_destination(settings)
     config = asdict(replace(settings, intention=intention or "all"))
     with training_run(destination, variant or settings.title, intention, config) as run:
-        networks, summary = train(training(), recipe, intention, folder, run.loggers)
+        networks, summary = cohorts.trained(intention, folder, run.loggers)
         run.summarise(summary)
     with atomic(folder / WEIGHTS) as draft:
         weights = {name: value.clone() for name, value in networks.state_dict().items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from intentinf.environment import defaults_of
 from intentinf.errors import InputError
-from intentinf.networks.config import LSTMConfig, SharedConfig
+from intentinf.networks.config import BUILT_IN, LSTMConfig, SharedConfig
 from intentinf.recognition.config import SOURCES, CalibrationConfig
 
 EXAMPLES = ("sequences", "prefixes")
@@ -21,11 +21,14 @@ class TrainerConfig:
     max_epochs: int = _DEFAULT["max_epochs"]
     batch_size: int = _DEFAULT["batch_size"]
     learning_rate: float = _DEFAULT["learning_rate"]
+    rate_decay: float = _DEFAULT["rate_decay"]
+    momentum: float = _DEFAULT["momentum"]
     weight_decay: float = _DEFAULT["weight_decay"]
     patience: int = _DEFAULT["patience"]
     folds: int = _DEFAULT["folds"]
     examples: str = _DEFAULT["examples"]
     checkpoint_seconds: float = _DEFAULT["checkpoint_seconds"]
+    cuda_graphs: bool = _DEFAULT["cuda_graphs"]
     accelerator: str = _DEFAULT["accelerator"]
     devices: Any = _DEFAULT["devices"]
     precision: str = _DEFAULT["precision"]
@@ -45,9 +48,17 @@ class TrainerConfig:
         for key in ("max_epochs", "batch_size", "learning_rate", "patience"):
             if not getattr(self, key) > 0:
                 raise InputError(f"trainer.{key} is {getattr(self, key)}; it must be above 0.")
-        for key in ("weight_decay", "folds", "checkpoint_seconds", "gradient_clip_val"):
+        for key in (
+            "rate_decay",
+            "weight_decay",
+            "folds",
+            "checkpoint_seconds",
+            "gradient_clip_val",
+        ):
             if not (getattr(self, key) or 0) >= 0:
                 raise InputError(f"trainer.{key} is {getattr(self, key)}; it must be at least 0.")
+        if not 0 <= self.momentum < 1:
+            raise InputError(f"trainer.momentum is {self.momentum}; it must be from 0 to below 1.")
         for key, known in {
             "examples": EXAMPLES,
             "accelerator": ACCELERATORS,
@@ -77,3 +88,7 @@ class Recipe:
     def shared(self) -> bool:
         """Whether one network serves all intentions."""
         return self.model["_target_"] == SharedConfig._target_
+
+    @property
+    def built_in(self) -> bool:
+        return self.model["_target_"] in BUILT_IN

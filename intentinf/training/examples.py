@@ -1,30 +1,30 @@
 """What the networks learn from: the folds that all jobs agree on, and the LightningDataModule."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
-from pytorch_lightning.utilities import move_data_to_device
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from intentinf.data.copies import copies_of
 from intentinf.data.folds import deal_folds
 from intentinf.data.limits import check_logits
 from intentinf.data.sequences import VALIDATION, Sequences, Vocabulary
-from intentinf.networks.batches import Batcher, Padded, by_length
+from intentinf.networks.dropout import N_DRAWS
 from intentinf.recognition.cues import Cues
-from intentinf.training.config import Recipe, TrainerConfig
+from intentinf.training.config import Recipe
+from intentinf.training.pieces import Batch, Costs, Packer, Pick
 
 _HOLDOUT_FOLDS = 5  # a single holdout is a fifth of the data
-_VALIDATION_STEPS = 2048
-_TRAINING_STEPS = 16_384  # a larger batch comes in pieces, or one long outlier would pad it all
+_STEPS_PER_ROUND, _FEWEST_BATCHES = 20_000, 8  # for one network, where an epoch has several rounds
 
-Picks = tuple[np.ndarray, ...]  # the examples of one batch, by fold
+# The intentions of jobs that train together. None is the job of the network that all share.
+Cohort = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,11 @@ class TrainingSet:
         cues = Cues.of_training(training)
         return cls(vocabulary, cues, cues.encode(vocabulary.encode(training)), held_out)
 
-    def among(self, intentions: tuple[str, ...]) -> Self:
+    def own(self, intention: str | None) -> np.ndarray:
+        """Which sequences that intention's job learns from."""
+        return (self.sequences.table["intention"] == intention).to_numpy() | (intention is None)
+
+    def among(self, intentions: tuple[Any, ...]) -> Self:
         kept = self.sequences.table["intention"].isin(intentions).to_numpy()
         return replace(
             self, sequences=self.sequences.among(intentions), held_out=self.held_out[:, kept]
@@ -72,95 +76,127 @@ def _hold_out(training: Sequences, recipe: Recipe) -> np.ndarray:
     return folds == np.unique(folds)[:, None]
 
 
-class Piece(NamedTuple):
-    """Sequences of like length for one fold's network, padded."""
+class Dealer:
+    """One job's examples. What it deals depends on the job and the round, and on nothing else.
 
-    fold: int
-    padded: Padded
-    intentions: Tensor
+    A round is what lies between two validations: an epoch, or on a large log a part of one.
+    """
 
+    def __init__(
+        self,
+        job: int,
+        held_out: np.ndarray,
+        is_own: np.ndarray,
+        packer: Packer,
+        size: int,
+        seed: int,
+    ) -> None:
+        self.job, self.packer, self.seed = job, packer, seed
+        self.examples = [np.flatnonzero((is_own & ~fold)[packer.owners]) for fold in held_out]
+        self.n_batches = -(-max(map(len, self.examples)) // size)
+        n_targets = (is_own & ~held_out) @ packer.tokens.lengths
+        self.targets_per_batch = float(n_targets.sum() / self.n_batches)
+        most = min(n_targets.max() // _STEPS_PER_ROUND, self.n_batches // _FEWEST_BATCHES)
+        self.n_rounds = max(1, int(most)) if held_out[:, is_own].any() else 1
+        random = np.random.default_rng(seed)
+        watched = (random.permutation(np.flatnonzero(is_own & fold)) for fold in held_out)
+        self.held_out = self._picks([each[:: self.n_rounds] for each in watched], random)
+        self._epoch = lru_cache(maxsize=1)(self._deal_epoch)
 
-@dataclass
-class Batch:
-    pieces: list[Piece]
-    n_targets: int
+    def __len__(self) -> int:
+        return -(-self.n_batches // self.n_rounds)
 
-    def to(self, device: torch.device) -> Self:
-        return replace(self, pieces=move_data_to_device(self.pieces, device))
+    def deal(self, round_: int) -> list[list[Pick]]:
+        epoch, part = divmod(round_, self.n_rounds)
+        return self._epoch(epoch)[part :: self.n_rounds]
+
+    def _deal_epoch(self, epoch: int) -> list[list[Pick]]:
+        random = np.random.default_rng(derive_seed(self.seed, epoch))
+        groups = [
+            np.array_split(self._shuffled(examples, random), self.n_batches)
+            for examples in self.examples
+        ]
+        # The folds take their groups in one order, so that a batch's are of like length.
+        return [
+            self._picks([fold[index] for fold in groups], random)
+            for index in random.permutation(self.n_batches)
+        ]
+
+    def _shuffled(self, examples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        if self.packer.by_prefix:
+            return random.permutation(examples)
+        # Like lengths go together, to save padding; the jitter mixes neighbours anew each epoch.
+        jittered = self.packer.lengths[examples] * random.uniform(0.95, 1.05, len(examples))
+        return examples[np.argsort(jittered)]
+
+    def _picks(self, by_fold: list[np.ndarray], random: np.random.Generator) -> list[Pick]:
+        return [
+            Pick(self.job, fold, examples, random.integers(N_DRAWS, size=len(examples)))
+            for fold, examples in enumerate(by_fold)
+        ]
 
 
 class Examples(LightningDataModule):
-    """Each batch has examples for every fold's network. An epoch's order depends on its number."""
+    """Each batch has examples for every network of the jobs that are still learning."""
 
-    def __init__(self, training: TrainingSet, config: TrainerConfig, seed: int) -> None:
+    def __init__(self, training: TrainingSet, recipe: Recipe, cohort: Cohort, costs: Costs) -> None:
         super().__init__()
-        self.training, self.by_prefix = training, config.examples == "prefixes"
-        self.batches = _Batches(training, self.by_prefix, _TRAINING_STEPS)
-        examples = [np.flatnonzero(~fold[self.batches.owners]) for fold in training.held_out]
-        self.dealer = _Dealer(examples, self.batches, config.batch_size, seed)
-        n_targets = (~training.held_out @ training.sequences.lengths).sum()
-        self.targets_per_batch = float(n_targets / len(self.dealer))
+        config, sequences = recipe.trainer, training.sequences
+        packer = partial(Packer, sequences, training.cues, costs, len(cohort))
+        self.costs, self.whole = costs, packer(by_prefix=False)
+        self.packer = packer(by_prefix=True) if config.examples == "prefixes" else self.whole
+        self.dealers = [
+            Dealer(
+                *(job, training.held_out, training.own(intention), self.packer),
+                *(config.batch_size, derive_seed(recipe.seed, intention)),
+            )
+            for job, intention in enumerate(cohort)
+        ]
+        self.learning = list(range(len(cohort)))
+        self.validates = bool(training.held_out.any())
 
     def train_dataloader(self) -> DataLoader:
-        return _loader(self.batches, self.dealer)
+        return _loader(partial(self.packer.pack, thinned=True), _Rounds(self))
 
     def val_dataloader(self) -> DataLoader:
-        picks = tuple(map(np.flatnonzero, self.training.held_out))
-        return _loader([_Batches(self.training, False, _VALIDATION_STEPS)[picks]], None)
+        @lru_cache(maxsize=1)
+        def held_out(jobs: tuple[int, ...]) -> Batch:
+            picks = [pick for job in jobs for pick in self.dealers[job].held_out]
+            return self.whole.pack(picks, thinned=False)
+
+        return _loader(lambda _: held_out(tuple(self.learning)), range(1))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"learning": self.learning}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.learning = state_dict["learning"]
 
 
-def _loader(batches: "_Batches | list[Batch]", sampler: "_Dealer | None") -> DataLoader:
-    # With a generator of its own, it leaves alone the one that dropout and exact resuming rely on.
-    return DataLoader(batches, batch_size=None, sampler=sampler, generator=torch.Generator())  # type: ignore[arg-type]
+class _Rounds(Sampler[list[Pick]]):
+    def __init__(self, examples: Examples) -> None:
+        self.examples, self.round = examples, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.round = epoch
+
+    def __len__(self) -> int:
+        return max(map(len, self.examples.dealers))
+
+    def __iter__(self) -> Iterator[list[Pick]]:
+        dealt = [self.examples.dealers[job].deal(self.round) for job in self.examples.learning]
+        for index in range(len(self)):
+            yield [pick for batches in dealt if index < len(batches) for pick in batches[index]]
 
 
 class _Batches(Dataset):
-    """An example is a sequence and how much of it to read."""
+    def __init__(self, pack: Callable[[Any], Batch]) -> None:
+        self.pack = pack
 
-    def __init__(self, training: TrainingSet, by_prefix: bool, most_steps: int) -> None:
-        self.tokens, self.labels = training.sequences.actions, training.sequences.labels
-        self.by_prefix, self.most_steps = by_prefix, most_steps
-        self.owners = self.tokens.owners if by_prefix else np.arange(len(self.tokens))
-        self.lengths = self.tokens.positions + 1 if by_prefix else self.tokens.lengths
-        self.batcher = Batcher(training.sequences, training.cues.for_networks)
-
-    def __getitem__(self, picks: Picks) -> Batch:
-        pieces = [
-            self._piece(fold, examples[group])
-            for fold, examples in enumerate(picks)
-            for group in by_length(self.lengths[examples], self.most_steps)
-        ]
-        examples = np.concatenate(picks)
-        return Batch(pieces, len(examples) if self.by_prefix else int(self.lengths[examples].sum()))
-
-    def _piece(self, fold: int, examples: np.ndarray) -> Piece:
-        owners = self.owners[examples]
-        starts, lengths = self.tokens.offsets[owners], self.lengths[examples]
-        padded = self.batcher.batch(starts, lengths, only_last=self.by_prefix)
-        return Piece(fold, padded, torch.from_numpy(self.labels[owners]))
+    def __getitem__(self, picks: Any) -> Batch:
+        return self.pack(picks)
 
 
-class _Dealer(Sampler[Picks]):
-    def __init__(
-        self, examples: list[np.ndarray], batches: _Batches, batch_size: int, seed: int
-    ) -> None:
-        self.examples, self.batches, self.seed, self.epoch = examples, batches, seed, 0
-        self.n_batches = -(-max(map(len, examples)) // batch_size)
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __len__(self) -> int:
-        return self.n_batches
-
-    def __iter__(self) -> Iterator[Picks]:
-        random = np.random.default_rng(derive_seed(self.seed, self.epoch))
-        yield from zip(*(self._deal(each, random) for each in self.examples), strict=True)
-
-    def _deal(self, examples: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        if self.batches.by_prefix:
-            return np.array_split(random.permutation(examples), self.n_batches)
-        # Like lengths go together, to save padding; the jitter mixes neighbours anew each epoch.
-        jittered = self.batches.lengths[examples] * random.uniform(0.95, 1.05, len(examples))
-        groups = np.array_split(examples[np.argsort(jittered)], self.n_batches)
-        return [groups[index] for index in random.permutation(len(groups))]
+def _loader(pack: Callable[[Any], Batch], sampler: Iterable[Any]) -> DataLoader:
+    # With a generator of its own, it leaves alone the one that a user's network relies on.
+    return DataLoader(_Batches(pack), None, sampler=sampler, generator=torch.Generator())

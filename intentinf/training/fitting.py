@@ -24,6 +24,7 @@ from intentinf.recognition.pooling import Pooling
 from intentinf.recognition.sources.ensemble import Sources, check_sources
 from intentinf.recognition.sources.networks import Networks
 from intentinf.training.calibrating import Rehearsal, fit_calibration, sample_of
+from intentinf.training.cohorts import cohorts
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import TrainingSet, derive_seed
 from intentinf.training.job import check_arguments, train
@@ -95,8 +96,11 @@ def fit_sequences(sequences: Sequences, recipe: Recipe) -> Model:
 
 
 def train_all(training: TrainingSet, recipe: Recipe) -> Jobs:
-    jobs = [None] if recipe.shared else training.sequences.intentions
-    return {job: train(training, recipe, job)[0] for job in jobs}
+    return {
+        job: trained.networks
+        for cohort in cohorts(training, recipe, training.sequences.intentions)
+        for job, trained in train(training, recipe, cohort).items()
+    }
 
 
 def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:

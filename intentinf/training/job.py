@@ -1,4 +1,4 @@
-"""One training job: the networks of one intention, or the network that all share."""
+"""Trains a cohort of jobs. A job is the networks of one intention, or those that all share."""
 
 import inspect
 import logging
@@ -10,8 +10,9 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import (
@@ -30,15 +31,22 @@ from intentinf.devices import choose_device, cuda_fault, seeded
 from intentinf.environment import changed, quiet
 from intentinf.errors import InputError
 from intentinf.recognition.sources.networks import new_network
+from intentinf.training.cohorts import costs_of
 from intentinf.training.config import Recipe, TrainerConfig
-from intentinf.training.examples import Examples, TrainingSet, derive_seed
-from intentinf.training.module import NextActionModule
+from intentinf.training.examples import Cohort, Examples, TrainingSet, derive_seed
+from intentinf.training.module import Curve, NextActionModule, best_loss
 
 CHECKPOINT = "last.ckpt"
 _LIGHTNING = ("pytorch_lightning", "lightning_fabric")
 _WORTHWHILE_GAIN = 0.002  # nats per action; smaller gains do not extend the training
+_PSEUDO_COUNT = 0.3
 
 logger = logging.getLogger(__name__)
+
+
+class Trained(NamedTuple):
+    networks: nn.ModuleList  # by fold
+    summary: dict[str, Any]
 
 
 def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
@@ -53,29 +61,49 @@ def untrained(training: TrainingSet, recipe: Recipe) -> nn.ModuleList:
 def train(
     training: TrainingSet,
     recipe: Recipe,
-    intention: str | None,
+    cohort: Cohort,
     folder: Path | None = None,
     loggers: Sequence[Logger] = (),
-) -> tuple[nn.ModuleList, dict[str, Any]]:
-    """The networks and a summary. A folder holds a checkpoint, from which it goes on."""
-    started, seed = time.perf_counter(), derive_seed(recipe.seed, intention)
-    own = training if intention is None else training.among((intention,))
-    examples, device = Examples(own, recipe.trainer, seed), "cpu"
-    with seeded(seed):
-        networks: Any = untrained(training, recipe)
-        module = NextActionModule(networks, recipe.trainer, examples.targets_per_batch, seed)
-        if networks[0].is_counted:
-            for network, held_out in zip(networks, own.held_out, strict=True):
-                network.count(own.sequences.take(~held_out))
-        else:
-            device = _descend(module, examples, folder, loggers)
-    return networks, {
-        "curve": module.curve,
-        "val_loss": module.best_loss,
-        "epochs": len(module.curve),
-        "device": device,
-        "seconds": time.perf_counter() - started,
+) -> dict[str | None, Trained]:
+    """A folder holds a checkpoint, from which it goes on."""
+    started, device = time.perf_counter(), "cpu"
+    jobs: Any = nn.ModuleList()
+    for intention in cohort:
+        with seeded(derive_seed(recipe.seed, intention)):
+            jobs.append(untrained(training, recipe))
+    own = training if recipe.shared else training.among(cohort)
+    for intention, networks in zip(cohort, jobs, strict=True):
+        for network, seen in zip(networks, ~own.held_out & own.own(intention), strict=True):
+            if network.is_counted:
+                network.count(own.sequences.take(seen))
+            elif recipe.built_in:
+                _begin_at_frequencies(network, own.sequences.actions.take(seen).values)
+    curves: list[Curve] = [[] for _ in cohort]
+    if not jobs[0][0].is_counted:
+        examples = Examples(own, recipe, cohort, costs_of(jobs[0][0], own, recipe))
+        module = NextActionModule(jobs, examples, recipe.trainer)
+        name = CHECKPOINT if len(cohort) == 1 else f"{derive_seed(*cohort)}-{CHECKPOINT}"
+        with seeded(0):
+            device = _descend(module, folder and folder / name, loggers)
+        curves = module.curves
+    shared = {"device": device, "seconds": (time.perf_counter() - started) / len(cohort)}
+    return {
+        intention: Trained(networks, {**_summary(curve), **shared})
+        for intention, networks, curve in zip(cohort, jobs, curves, strict=True)
     }
+
+
+def _summary(curve: Curve) -> dict[str, Any]:
+    epochs = 1 + int(curve[-1]["epoch"]) if curve else 0
+    return {"curve": curve, "val_loss": best_loss(curve), "epochs": epochs}
+
+
+@torch.no_grad()
+def _begin_at_frequencies(network: nn.Module, actions: np.ndarray) -> None:
+    """Descent would spend a third of its steps on learning how common each action is."""
+    *_, output = (layer for layer in network.modules() if isinstance(layer, nn.Linear))
+    log_counts = np.log(np.bincount(actions, minlength=output.out_features) + _PSEUDO_COUNT)
+    output.bias.copy_(torch.as_tensor(log_counts - log_counts.mean()))
 
 
 def check_arguments(config: TrainerConfig) -> None:
@@ -85,37 +113,50 @@ def check_arguments(config: TrainerConfig) -> None:
         raise InputError("trainer.callbacks must list Lightning callbacks; in YAML, by _target_.")
 
 
+class _JobStopping(EarlyStopping):
+    """Stops one job of a cohort."""
+
+    def __init__(self, job: int, patience: int) -> None:
+        super().__init__(f"val_loss/{job}", _WORTHWHILE_GAIN, patience, strict=False)
+        self.job = job
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if self.job in module.examples.learning:
+            super().on_train_epoch_end(trainer, module)
+            if trainer.should_stop:
+                module.finish(self.job)
+
+
 class _TimedCheckpoint(ModelCheckpoint):
     """Lightning's own timer saves in mid-epoch, from where resuming would not be exact."""
 
-    def __init__(self, folder: Path, seconds: float) -> None:
+    def __init__(self, path: Path, seconds: float) -> None:
         super().__init__(
-            folder,
-            Path(CHECKPOINT).stem,
+            path.parent,
+            path.stem,
             enable_version_counter=False,
             save_on_train_epoch_end=True,
         )
         self.seconds, self.saved_at = seconds, time.monotonic()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if not is_last and time.monotonic() - self.saved_at >= self.seconds:
+        if not trainer.should_stop and time.monotonic() - self.saved_at >= self.seconds:
             super().on_train_epoch_end(trainer, module)
             self.saved_at = time.monotonic()
 
 
 def _trainer(
-    config: TrainerConfig, validates: bool, folder: Path | None, loggers: Sequence[Logger]
+    config: TrainerConfig, examples: Examples, checkpoint: Path | None, loggers: Sequence[Logger]
 ) -> Trainer:
     callbacks, arguments = list(config.callbacks), dict(config.arguments)
-    if validates:
-        callbacks.append(EarlyStopping("val_loss", _WORTHWHILE_GAIN, config.patience, strict=False))
-    if folder is not None:
-        callbacks.append(_TimedCheckpoint(folder, config.checkpoint_seconds))
+    if examples.validates:
+        callbacks += [_JobStopping(job, config.patience) for job in examples.learning]
+    if checkpoint is not None:
+        callbacks.append(_TimedCheckpoint(checkpoint, config.checkpoint_seconds))
     own = arguments.pop("logger", None) or []
     has_own_bar = any(isinstance(each, ProgressBar) for each in callbacks)
     defaults: dict[str, Any] = {
-        "max_epochs": config.max_epochs,
+        "max_epochs": config.max_epochs * max(dealer.n_rounds for dealer in examples.dealers),
         "accelerator": choose_device(config.accelerator, "trainer.accelerator"),
         "devices": config.devices,
         "precision": config.precision,
@@ -126,7 +167,7 @@ def _trainer(
         "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
-        "limit_val_batches": None if validates else 0,
+        "limit_val_batches": None if examples.validates else 0,
         # A job is one process, even inside a SLURM allocation.
         "plugins": [LightningEnvironment()],
     }
@@ -137,21 +178,20 @@ def _trainer(
         raise InputError(f"{cause}; correct trainer.accelerator, or that trainer key.") from error
 
 
-def _descend(
-    module: NextActionModule, examples: Examples, folder: Path | None, loggers: Sequence[Logger]
-) -> str:
+def _descend(module: NextActionModule, checkpoint: Path | None, loggers: Sequence[Logger]) -> str:
     """Returns the kind of device that it ran on."""
     # Lightning starts any CUDA that it sees, even to train on the CPU.
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if cuda_fault() else {}
     with changed(hidden), quiet(*_LIGHTNING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="|".join(_LIGHTNING))
         warnings.filterwarnings("ignore", message=".*LeafSpec")
-        validates = bool(examples.training.held_out.any())
-        trainer = _trainer(module.config, validates, folder, loggers)
-        resumed, handler = folder and _intact(folder / CHECKPOINT), signal.getsignal(signal.SIGINT)
+        trainer = _trainer(module.config, module.examples, checkpoint, loggers)
+        resumed, handler = checkpoint and _intact(checkpoint), signal.getsignal(signal.SIGINT)
         try:
             with _keeping_generator(trainer.strategy.root_device):
-                trainer.fit(module, datamodule=examples, ckpt_path=resumed, weights_only=True)
+                trainer.fit(
+                    module, datamodule=module.examples, ckpt_path=resumed, weights_only=True
+                )
         except SystemExit as stop:
             # Lightning answers Ctrl-C by ignoring any further one and exiting, even in a notebook.
             signal.signal(signal.SIGINT, handler)
@@ -163,8 +203,8 @@ def _descend(
                 f"This processor cannot train in {module.config.precision}; "
                 "set trainer.precision=32-true."
             ) from error
-    if folder is not None:
-        (folder / CHECKPOINT).unlink(missing_ok=True)
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
     return trainer.strategy.root_device.type
 
 

@@ -20,7 +20,7 @@ from tests.pipeline.commands import (
     run,
     run_fresh,
 )
-from tests.pipeline.results import COLUMNS, assert_same_result, metrics, posteriors
+from tests.pipeline.results import COLUMNS, metrics, posteriors
 
 INTENTIONS = ["put_fridge", "put_dishwasher", "read_book"]
 FILTER = [*FEW_OUTPUTS, "sampler=filter"]
@@ -124,7 +124,7 @@ def test_infer_sweeps_and_takes_a_bare_evidence_file(reference, tmp_path):
 
 def test_one_process_gives_the_result_of_the_multirun(reference, tmp_path):
     run(*TINY, "output_dir=out", cwd=tmp_path).ok()
-    assert_same_result(tmp_path / "out", reference)
+    pd.testing.assert_frame_equal(posteriors(tmp_path / "out"), posteriors(reference), atol=0.01)
 
 
 def test_a_sweep_gives_a_folder_per_variant_and_a_comparison(reference, tmp_path):

@@ -69,6 +69,18 @@ def test_an_interrupted_job_goes_on_from_an_intact_checkpoint(damaged, reference
     assert_same_result(tmp_path / "out", reference)
 
 
+def test_jobs_that_train_together_resume_exactly(tmp_path):
+    together = [*TINY, "trainer.max_epochs=30", CHECKPOINTS]
+    run(*together, "output_dir=whole", cwd=tmp_path).ok()
+    kill_and_check(*together, "output_dir=out", cwd=tmp_path, at=("*last.ckpt", 8))
+    resumed = run(
+        *together, "output_dir=out", cwd=tmp_path, prelude=before_writing("manifest.json", 2)
+    )
+    assert "Going on from" in resumed.err
+    assert len(run(*together, "output_dir=out", cwd=tmp_path).ok().trained) == 2
+    assert_same_result(tmp_path / "out", tmp_path / "whole")
+
+
 def test_damaged_weights_are_trained_again(reference, tmp_path):
     shutil.copytree(reference / "work", tmp_path / "out" / "work")
     weights = next(tmp_path.glob("out/work/jobs/*/weights.safetensors"))

@@ -17,8 +17,10 @@ from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import Examples, TrainingSet
 from intentinf.training.fitting import check_recipe, networks_of, train_all
 from intentinf.training.job import CHECKPOINT, train
+from intentinf.training.pieces import Costs
 from tests.chains import simulate
 
+COSTS = Costs(call=200, unrolling=5, most_steps=16_384)
 SEQUENCES = simulate(n_train=60, n_test=6)
 
 
@@ -28,7 +30,9 @@ def recipe(**trainer):
 
 
 def trained(recipe, folder=None, intention="tea", sequences=SEQUENCES):
-    networks, summary = train(TrainingSet.of(sequences, recipe), recipe, intention, folder)
+    networks, summary = train(TrainingSet.of(sequences, recipe), recipe, (intention,), folder)[
+        intention
+    ]
     return torch.cat([each.flatten() for each in networks.parameters()]).tolist(), summary
 
 
@@ -37,7 +41,7 @@ def at_epoch(epoch, act):
 
 
 def test_training_stops_early_and_keeps_the_best_weights():
-    overfitting = recipe(learning_rate=0.05)
+    overfitting = recipe(learning_rate=0.05, rate_decay=0, patience=6)
     losses = [point["val_loss"] for point in trained(overfitting, intention="cake")[1]["curve"]]
     assert len(losses) < overfitting.trainer.max_epochs
     assert losses[-1] > min(losses) + 0.01
@@ -126,16 +130,24 @@ def test_an_epoch_has_each_training_action_as_a_target_once(kind):
     settings = recipe(examples=kind, batch_size=7)
     training = TrainingSet.of(SEQUENCES, settings)
     found = Counter(
-        (piece.fold, *inputs[1 : step + 1].tolist(), targets[step].item())
-        for batch in Examples(training, settings.trainer, seed=0).train_dataloader()
-        for piece in batch.pieces
-        for inputs, targets in zip(piece.padded.tokens, piece.padded.targets, strict=True)
+        (*network, *inputs[1 : step + 1].tolist(), targets[step].item())
+        for batch in Examples(training, settings, SEQUENCES.intentions, COSTS).train_dataloader()
+        for networks, padded, *_ in batch.pieces
+        for network, inputs, targets in zip(
+            np.repeat(networks, len(padded.tokens) // len(networks), axis=0).tolist(),
+            padded.tokens,
+            padded.targets,
+            strict=True,
+        )
         for step in np.flatnonzero(targets != PADDING)
     )
     assert found == Counter(
-        (fold, *sequence[: step + 1])
+        (job, fold, *sequence[: step + 1])
         for fold, held_out in enumerate(training.held_out)
-        for sequence in training.sequences.actions.take(~held_out)
+        for job in range(3)
+        for sequence in training.sequences.actions.take(
+            ~held_out & (training.sequences.labels == job)
+        )
         for step in range(len(sequence))
     )
 
@@ -143,9 +155,9 @@ def test_an_epoch_has_each_training_action_as_a_target_once(kind):
 def test_one_long_sequence_does_not_pad_a_whole_batch():
     actions = [["stir"] * length for length in [20_000, *[10] * 20]]
     rows = [{"sequence_id": str(n), "intention": "tea", "split": "train"} for n in range(21)]
-    settings = recipe(folds=0)
+    settings = recipe(folds=0, batch_size=32)
     training = TrainingSet.of(Sequences.from_lists("long", actions, rows, ("tea",)), settings)
-    [batch] = Examples(training, settings.trainer, seed=0).train_dataloader()
+    [batch] = Examples(training, settings, ("tea",), COSTS).train_dataloader()
     assert sum(piece.padded.tokens.numel() for piece in batch.pieces) == 20_200
 
 
