@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint
 comma := ,
 space := $() $()
 
-.PHONY: setup run test paper bench lock
+.PHONY: setup run test paper bench gpu-check lock
 
 setup: $(VENV)/.installed
 	$(BIN)/python -m intentinf.bayes.cmdstan
@@ -37,9 +37,13 @@ bench: setup
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m experiments.bench_samplers
 	$(BIN)/python -m experiments.bench_training
+	test -z "$$INTENTINF_TEST_DATA" || $(BIN)/python -m experiments.bench_fit
 	$(BIN)/python -m experiments.bench_reading
 	test -z "$$INTENTINF_TEST_DATA" || $(BIN)/python -m experiments.bench_live
 	$(BIN)/python -m experiments.bench_commands
+
+gpu-check: $(VENV)/.installed
+	$(BIN)/python -m experiments.gpu_check
 
 # The pins are constraints, so pip installs torch's CUDA packages only beside a build that needs them.
 lock:

@@ -18,7 +18,7 @@ from intentinf.training.config import Recipe
 from intentinf.training.examples import TrainingSet
 from intentinf.training.fitting import networks_of, rehearse, train_all
 
-LEFT_OUT = ("network", "unigram,bigram", "transition,urge", "histogram", "trees", *INGREDIENTS)
+LEFT_OUT = ("network", "unigram", "transition,urge", "histogram", "trees", *INGREDIENTS)
 
 
 def rehearsal_of(sequences: Sequences, recipe: Recipe) -> Rehearsal:

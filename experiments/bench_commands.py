@@ -1,17 +1,23 @@
 """Times whole commands as a user runs them, start-up included, and prints a Markdown table."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import psutil
 
+from experiments.earlier import FIRST_RELEASE, checkout
 from intentinf.data.config import WahSimConfig
 from intentinf.data.loading import load_sequences
 
@@ -58,8 +64,25 @@ def start_up(folder: Path) -> Iterator[tuple[str, float]]:
 
 
 def main_job(folder: Path) -> Iterator[tuple[str, float]]:
-    for extra in ([], [FILTER]):
-        yield f"`{' '.join([*MAIN_JOB, *extra])}`", seconds([RUN, *MAIN_JOB, *extra], folder)
+    now = seconds([RUN, *MAIN_JOB], folder)
+    yield f"`{' '.join(MAIN_JOB)}`", now
+    with checkout(FIRST_RELEASE) as earlier:
+        seconds(["-m", "intentinf.bayes.cmdstan"], earlier)  # which compiles its Stan program
+        then = seconds(["run.py", *MAIN_JOB], earlier)
+    yield f"The same in release 0.1.0 ({then / now:.2f}×)", then
+    yield f"`{' '.join([*MAIN_JOB, FILTER])}`", seconds([RUN, *MAIN_JOB, FILTER], folder)
+
+
+def big_log(folder: Path) -> Iterator[tuple[str, float]]:
+    """Memory is that of all its processes, with what they share counted once."""
+    peak = 0
+    with ThreadPoolExecutor(1) as thread:
+        taken = thread.submit(seconds, [RUN, "dataset.n_test1=20000"], folder)
+        while not wait([taken], timeout=1).done:
+            with suppress(psutil.Error):
+                family = psutil.Process().children(recursive=True)
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+    yield f"The default run with 20,000 test sequences, in {peak / 1e9:.2f} GB", taken.result()
 
 
 def launchers(folder: Path) -> Iterator[tuple[str, float]]:
@@ -89,13 +112,16 @@ def tasks(size: str, folder: Path) -> Iterator[tuple[str, float]]:
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (start_up, main_job, launchers, big_log)}
+    parts |= {size: partial(tasks, size) for size in SIZES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    chosen = parser.parse_args().only
     print(f"{os.cpu_count()} cores; simulated data; the task rows use `{FILTER}`.\n")
     print("| Command | Seconds |\n|---|---:|")
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        parts = [start_up(folder), main_job(folder), launchers(folder)]
-        for part in [*parts, *(tasks(size, folder) for size in SIZES)]:
-            for label, taken in part:
+    with TemporaryDirectory() as folder:
+        for name in chosen:
+            for label, taken in parts[name](Path(folder)):
                 print(f"| {label} | {taken:.2f} |", flush=True)
 
 

@@ -5,7 +5,8 @@ import json
 import subprocess
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,15 +16,18 @@ FIRST_RELEASE = "4e63d11"
 ROOT = Path(__file__).resolve().parents[1]
 
 
+@contextmanager
+def checkout(revision: str) -> Iterator[Path]:
+    archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
+    with TemporaryDirectory() as folder, tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+        yield Path(folder)
+
+
 def at_revision(revision: str | None, function: Callable[..., Any], *args: Any) -> Any:
     """In a new process; None is this checkout. The function does its own imports, and takes and
     gives what JSON can hold."""
     call = f"import json; print(json.dumps({function.__name__}(*{args!r})))"
-    with TemporaryDirectory() as folder:
-        if revision:
-            archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
-            with tarfile.open(fileobj=BytesIO(archive)) as files:
-                files.extractall(folder, filter="data")
+    with checkout(revision) if revision else nullcontext(ROOT) as folder:
         command = [sys.executable, "-c", inspect.getsource(function) + call]
-        output = subprocess.check_output(command, cwd=folder if revision else ROOT)
-    return json.loads(output.splitlines()[-1])
+        return json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])

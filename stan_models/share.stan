@@ -1,6 +1,7 @@
 // The share posterior of Shi, Bürkner and Bulling (arXiv 2308.12194), arranged for speed:
 //   share ~ dirichlet(alpha),  likelihood = product over steps k of (p[k] * share).
 // plain.stan states the same model directly. One fit samples several independent posteriors.
+// It outputs z alone, since printing the shares as well would take a tenth of its time.
 functions {
   // How many plain counts would pin the share as tightly as these steps do.
   real worth_in_counts(matrix p, real alpha) {
@@ -68,12 +69,4 @@ model {
   target += sum(log(head(pairs, quarter) .* tail(pairs, quarter)));
   // Steps that say little would swell the total into a thin shell, which NUTS is slow to follow.
   target += -dot_product(surplus, log(tail(sums, P)));
-}
-generated quantities {
-  array[P] vector[N] share;
-  for (j in 1 : P) {
-    vector[N] own = segment(z, (j - 1) * N + 1, N);
-    share[j] = square(log1p_exp(own));
-    share[j] /= sum(share[j]);
-  }
 }

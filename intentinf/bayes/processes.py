@@ -1,8 +1,11 @@
 """Workers, compilers and Stan processes that do not outlive an interrupted run."""
 
 import os
+import pickle
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -10,11 +13,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import joblib
 import psutil
+from joblib.externals import loky
 from rich.console import Console
 from rich.progress import track
 
@@ -76,6 +81,33 @@ def in_workers(calls: Iterable[Callable[[], Result]], count: int, workers: int) 
             raise IntentinfError(
                 "A sampling process died (out of memory?); run the command again."
             ) from error
+
+
+def stop_workers() -> None:
+    """They otherwise wait for the next call, and keep their memory."""
+    loky.get_reusable_executor(reuse=True).shutdown()
+
+
+@contextmanager
+def in_background(calls: Iterable[Callable[[], object]]) -> Iterator[None]:
+    """One silent process makes these calls in turn, as far as it gets before this ends."""
+    environment = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    with tempfile.TemporaryFile() as parcel:
+        pickle.dump([partial(_end_with_parent, os.getpid()), *calls], parcel)
+        parcel.seek(0)
+        program = "import pickle, sys; [call() for call in pickle.load(sys.stdin.buffer)]"
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", program],
+            stdin=parcel,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | environment,
+        )
+    try:
+        yield
+    finally:
+        process.kill()
+        process.wait()
 
 
 def _end_with_parent(parent: int) -> None:

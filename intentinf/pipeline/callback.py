@@ -55,6 +55,9 @@ def supervised() -> Iterator[None]:
     except KeyboardInterrupt:
         _say_how_to_complete("Interrupted")
         raise
+    finally:
+        if BayesianStage.launch:
+            BayesianStage.launch.background.close()
 
 
 def _finish() -> None:

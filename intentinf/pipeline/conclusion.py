@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.probability import resolve_prior
+from intentinf.bayes.processes import stop_workers
 from intentinf.bayes.sampler import NoSampler
 from intentinf.bayes.sampling import Sampling
 from intentinf.data.copies import copies_of
@@ -27,6 +27,7 @@ from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
 from intentinf.evaluation.metrics import score
 from intentinf.pipeline import result_folder, shards
+from intentinf.pipeline.baselines import can_be_scored, fit_once
 from intentinf.pipeline.doctor import versions
 from intentinf.pipeline.jobs import CROSS_VALIDATION, job_folders, trained_model
 from intentinf.pipeline.result_folder import (
@@ -42,7 +43,7 @@ from intentinf.pipeline.result_folder import (
     save_baselines,
 )
 from intentinf.pipeline.variant import Variant
-from intentinf.pipeline.work import WorkFolder, run_once, summary_of
+from intentinf.pipeline.work import WorkFolder, is_done, summary_of
 from intentinf.reporting.page import write_report
 from intentinf.reporting.privacy import stand_ins
 from intentinf.reporting.results import Results
@@ -131,21 +132,14 @@ def _from_training(variant: Variant, work: WorkFolder) -> Findings | None:
             f"Inferred among {len(variant.intentions)} of the {len(whole.intentions)} intentions "
             f"({', '.join(variant.intentions)}); only their sequences are scored."
         )
-    if settings.baselines and (test.labels >= 0).any():
+    if settings.baselines and can_be_scored(whole, variant.intentions):
         with timed(timings, "baselines"):
             folder = work.baselines(variant.digest, variant.intentions)
-            run_once(folder, "the baselines", partial(_fit_baselines, sequences, folder))
+            if not is_done(folder):
+                logger.info("Fitting the baselines (baselines=false skips them).")
+                fit_once(work, variant.digest, variant.intentions)
             findings.baselines = load_baselines(folder / BASELINES, evidence.log_p)
     return findings
-
-
-def _fit_baselines(sequences: Sequences, folder: Path) -> dict[str, Any]:
-    """With one seed for all variants, so that a sweep is measured against the same yardstick."""
-    from intentinf.evaluation.baselines import baseline_probabilities
-
-    logger.info("Fitting the baselines (baselines=false skips them).")
-    save_baselines(baseline_probabilities(sequences, seed=0), folder / BASELINES)
-    return {}
 
 
 def _from_cross_validation(variant: Variant, work: WorkFolder) -> Findings:
@@ -249,7 +243,7 @@ def conclude(
 
     assert variant.sampler is not None
     sampling = Sampling(findings.evidence, settings.inference, variant.sampler, settings.seed)
-    if sum(sampling.seconds) > _LONG_SECONDS:
+    if is_long := sum(sampling.seconds) > _LONG_SECONDS:
         _write_early(variant, findings)
     with timed(findings.timings, "sampling"):
         posteriors = shards.sample(
@@ -259,6 +253,8 @@ def conclude(
             launcher,
             settings.sampling_jobs,
         )
+    if is_long:
+        stop_workers()
 
     metrics = _metrics(variant, findings, posteriors)
     curves = {name: job["curve"] for name, job in findings.training.items() if job["curve"]}

@@ -1,14 +1,17 @@
 """One command that writes results: everything before its jobs, and everything after them."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
 from omegaconf import OmegaConf
 
 from intentinf.atomic import read_json
+from intentinf.bayes.processes import in_background
 from intentinf.errors import IntentinfError
 from intentinf.pipeline import console, resources, result_folder
+from intentinf.pipeline.baselines import can_be_scored, fit_once
 from intentinf.pipeline.settings import LEARNING_TASKS
 from intentinf.pipeline.sweep import Sweep, swept_values, variant_name
 from intentinf.pipeline.variant import Inputs, Variant
@@ -21,7 +24,7 @@ class Launch:
     def __init__(self, sweep: Sweep) -> None:
         """Check every variant, and only then take the folder and record the plan."""
         self.sweep, self.work = sweep, WorkFolder(sweep.output_dir)
-        inputs = Inputs()
+        inputs, self.background = Inputs(), ExitStack()
         self.variants = [
             inputs.prepare(name, settings, sweep.selectors(settings))
             for name, (_, settings) in sweep.variants.items()
@@ -64,6 +67,21 @@ class Launch:
         digests = {key: digest for key, (_, digest) in inputs.data_sets.items()}
         complete = [v.name for v in self.variants if result_folder.is_complete(v.folder)]
         self.work.write_plan(Plan(digests, sweep.swept, complete, sweep.search, at_once))
+        if sweep.task == "train" and resources.cores_each(1) > at_once:
+            self._begin_baselines(complete)
+
+    def _begin_baselines(self, complete: list[str]) -> None:
+        """Whatever that process leaves undone or fails at, the conclusion does."""
+        wanted = dict.fromkeys(
+            (variant.digest, variant.intentions)
+            for variant in self.variants
+            if variant.settings.baselines and variant.name not in complete
+            if variant.sequences is not None
+            and can_be_scored(variant.sequences, variant.intentions)
+        )
+        if wanted:
+            calls = (partial(fit_once, self.work, *key) for key in wanted)
+            self.background.enter_context(in_background(calls))
 
     def _try_to_conclude(self, variant: Variant) -> bool:
         from intentinf.pipeline.conclusion import conclude, gather

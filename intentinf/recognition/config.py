@@ -22,9 +22,8 @@ class CalibrationConfig:
     without: list[str] = field(default_factory=list)  # sources and INGREDIENTS, for ablations
 
     def check(self, sources: Sequence[str]) -> None:
-        if not set(self.without) <= {*sources, *INGREDIENTS} or set(sources) - {"histogram"} <= set(
-            self.without
-        ):
+        known = {*sources, *INGREDIENTS, "bigram"}  # which the counts have at order 2 only
+        if not set(self.without) <= known or set(sources) - {"histogram"} <= set(self.without):
             raise InputError(
                 f"calibration.without is {self.without}; it may name {', '.join(INGREDIENTS)}, "
                 f"and all but one of {', '.join(sources)}."

@@ -53,9 +53,11 @@ class Tally(NamedTuple):
     evidence: Tensor  # relative
     actions: Tensor
     repeats: Tensor  # how often the action came before
+    # The rest is by answer. There is one after every step, unless `answers` says otherwise.
     against: Tensor  # the contradictions so far
     n_known: Tensor  # actions so far, this one included
-    first: Tensor  # the first step of its sequence
+    first: Tensor  # the first answer of its sequence
+    answers: Tensor | None = None  # by step: the first answer that it counts in
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -66,6 +68,16 @@ class Tally(NamedTuple):
         n_known = tokens.like((tokens.values != UNSEEN).astype(np.int64)).cumsum().values
         columns = (tokens.values, tokens.repeats(), against, n_known, tokens.offsets[tokens.owners])
         return cls(relative, *map(torch.tensor, columns))
+
+    def after(self, steps: Tensor) -> Self:
+        """With answers after these steps only, among which is each sequence's last."""
+        answers = torch.searchsorted(steps, torch.arange(len(self.actions)))
+        return self._replace(
+            against=self.against[steps],
+            n_known=self.n_known[steps],
+            first=answers[self.first[steps]],
+            answers=answers,
+        )
 
 
 class Pooling(NamedTuple):
@@ -101,8 +113,11 @@ class Pooling(NamedTuple):
         return torch.stack([each.log_likelihood(tally) for each in poolings], dim=1).numpy()
 
     def log_likelihood(self, tally: Tally) -> Tensor:
-        """Steps × intentions: the log likelihood of each sequence up to that step."""
+        """Answers × intentions: the log likelihood of each sequence so far."""
         weighed = self.weigh(tally.evidence, tally.actions, tally.repeats)
+        if tally.answers is not None:
+            blank = weighed.new_zeros(len(tally.first), *weighed.shape[1:])
+            weighed = blank.index_add_(0, tally.answers, weighed)
         running = weighed.cumsum(0)
         sums = running - (running - weighed)[tally.first]
         return self.conclude(sums, tally.against, tally.n_known).log_likelihood

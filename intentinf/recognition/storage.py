@@ -99,7 +99,7 @@ def _digest(content: bytes) -> str:
 def _upgrade_format_1(card: Card, arrays: Arrays) -> None:
     """Its likelihoods stay as they were. Of its training data, it knows the held-out labels."""
     n_actions, n_intentions = len(card["actions"]), len(card["intentions"])
-    counted, counts = arrays.pop("counts"), Counts(n_actions, n_intentions)
+    counted, counts = arrays.pop("counts"), Counts(n_actions, n_intentions, order=2)
     cells = np.unravel_index(counted["cells"].numpy(), (n_actions + 1, n_actions, n_intentions))
     previous, actions, intentions = map(torch.as_tensor, cells)
     counts.tally(previous, actions, intentions, counted["weights"])
@@ -119,5 +119,5 @@ def _upgrade_format_1(card: Card, arrays: Arrays) -> None:
     if held_out := arrays.get("held_out"):
         labels = held_out["labels"].numpy()
         held_out["people"] = torch.arange(len(labels))
-    card["sources"] = [{"name": "counts", "options": {}}]
+    card["sources"] = [{"name": "counts", "options": {"order": 2}}]
     card |= {"prior": learn_prior(labels, n_intentions), "schema": {}, "cues": [], "log_losses": {}}

@@ -30,6 +30,7 @@ _MOST_SEQUENCES = 4000
 _MOST_CELLS = 1_000_000  # steps × intentions
 _FEWEST_SEQUENCES = 300
 _PARTS = 3
+_ANSWERS_PER_DOUBLING = 2  # of the number of steps seen
 # Gaussian priors, as precisions against a loss in which each sequence counts once. On a few
 # sequences they keep the calibration near its centre: sources averaged, repeats discounted.
 _PRECISION, _ACTION_PRECISION = 2.0, 3.0
@@ -68,13 +69,18 @@ class _Chunk(NamedTuple):
 
     tally: Tally
     truth: Tensor
-    weights: Tensor  # by step; those of a sequence add up to its importance
+    weights: Tensor  # by answer; those of a sequence add up to its importance
 
     @classmethod
     def of(cls, evidence: Evidence, importance: np.ndarray) -> "_Chunk":
+        """Late answers differ little from step to step, so one stands for a run of them."""
         steps = evidence.steps
-        by_step = evidence.labels[steps.owners, None], (importance / steps.lengths)[steps.owners]
-        return cls(Tally.of(evidence), *map(torch.as_tensor, by_step))
+        runs = (_ANSWERS_PER_DOUBLING * np.log2(1 + steps.positions)).astype(int)
+        ends = np.flatnonzero(np.diff(runs, append=0) | (np.diff(steps.owners, append=-1)))
+        owners = steps.owners[ends]
+        weights = np.diff(ends, prepend=-1) * (importance / steps.lengths)[owners]
+        tally = Tally.of(evidence).after(torch.as_tensor(ends))
+        return cls(tally, *map(torch.as_tensor, (evidence.labels[owners, None], weights)))
 
 
 def calibrate(

@@ -134,7 +134,7 @@ def test_a_sweep_gives_a_folder_per_variant_and_a_comparison(reference, tmp_path
         *(f"model=lstm, {name}" for name in INTENTIONS),
         "model=shared, the shared network",
     ]
-    assert outcome.err.count("Fitting the baselines") == 1
+    assert len(list(tmp_path.glob("out/work/baselines/*"))) == 1
     lstm, shared = tmp_path / "out" / "model=lstm", tmp_path / "out" / "model=shared"
     pd.testing.assert_frame_equal(posteriors(lstm), posteriors(reference))
     assert not np.allclose(posteriors(shared)["probability"], posteriors(lstm)["probability"])

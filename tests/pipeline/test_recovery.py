@@ -15,6 +15,7 @@ from tests.pipeline.commands import SMALL_DATA, TINY, Command, run
 from tests.pipeline.results import assert_same_result, contents, metrics
 
 SWEEP = ["-m", "intention=0,1,2", *TINY, "output_dir=out"]
+ENDLESS = ["trainer.folds=0", "trainer.max_epochs=1000000"]
 CHECKPOINTS = "trainer.checkpoint_seconds=0"
 # Enough short Stan fits to make several shards.
 STAN = [
@@ -211,7 +212,7 @@ def marked_processes(mark):
     ("arguments", "child"),
     [
         ([*STAN, "sampler.warmup=1000000"], "program"),
-        ([*SWEEP, "wandb.mode=offline", "trainer.folds=0", "trainer.max_epochs=1000000"], "wandb"),
+        ([*SWEEP, *ENDLESS, "wandb.mode=offline", "baselines=true"], "wandb"),
     ],
     ids=["stan", "training"],
 )

@@ -31,11 +31,12 @@ def test_counts_match_a_dense_table(seed):
     bigram /= bigram.sum(axis=1, keepdims=True)
 
     previous, actions = np.indices((M + 1, M)).reshape(2, -1)
-    counts = Counts(M, N)
-    counts.fit(encoded(tokens, M, labels)[0])
-    found = counts.step(torch.tensor(previous), Observation(torch.tensor(actions), None))[0].exp()
-    np.testing.assert_allclose(found[:, 0], unigram[actions])
-    np.testing.assert_allclose(found[:, 1], bigram[previous, actions])
+    expected = np.stack([unigram[actions], bigram[previous, actions]], axis=1)
+    for order in (1, 2):
+        counts = Counts(M, N, order)
+        counts.fit(encoded(tokens, M, labels)[0])
+        found, _ = counts.step(torch.tensor(previous), Observation(torch.tensor(actions), None))
+        np.testing.assert_allclose(found.exp(), expected[:, :order])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -51,6 +52,9 @@ def test_likelihoods_follow_the_formula(seed):
         tokens.like(evidence), ("network", "unigram", "bigram", "trees"), "abc", None, tokens
     )
     found = tokens.like(pooling.log_likelihood(Tally.of(read)).numpy())
+    some = np.union1d(random.choice(len(evidence), 9), tokens.offsets[1:] - 1)
+    fewer = pooling.log_likelihood(Tally.of(read).after(torch.tensor(some)))
+    np.testing.assert_allclose(fewer, found.values[some], atol=1e-9)
 
     for sequence, rows, likelihoods in zip(tokens, tokens.like(evidence), found, strict=True):
         known, sums, against = [], np.zeros((4, N)), np.zeros(N)

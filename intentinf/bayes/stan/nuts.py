@@ -17,7 +17,7 @@ from intentinf.bayes.stan.toolchain import compiled, import_cmdstanpy, stan_sour
 from intentinf.errors import InputError, IntentinfError
 
 # Parameters in one fit. Fewer pay more overhead each; more need longer trajectories.
-FIT_WIDTH = 24
+FIT_WIDTH = 48
 SHARD_SECONDS = 1.0
 
 
@@ -32,7 +32,7 @@ class StanSampler(Sampler):
     def divide(self, prefixes: PrefixSet) -> tuple[list[np.ndarray], np.ndarray]:
         config, n = self.config, prefixes.n_intentions
         iterations = config.chains * (config.warmup + config.draws)
-        seconds = iterations * 1e-7 * (11 * n + (0.8 + 0.1 * n) * prefixes.n_observed)
+        seconds = iterations * 1.3e-7 * (11 * n + (0.8 + 0.1 * n) * prefixes.n_observed)
         shards: list[np.ndarray] = []
         for members in _fits(np.argsort(prefixes.n_observed, kind="stable"), n):
             if shards and seconds[shards[-1]].sum() < SHARD_SECONDS:
@@ -128,6 +128,9 @@ def fit(
             variables = result.stan_variables()
         except (RuntimeError, ValueError) as error:
             raise IntentinfError(_failure(str(error), folder)) from error
+    if "z" in variables and stan_source(config.stan_file) == stan_source(None):
+        mass = np.logaddexp(0, variables["z"].reshape(-1, data["P"], data["N"])) ** 2
+        variables["share"] = mass / mass.sum(axis=-1, keepdims=True)
     if "share" not in variables or result.divergences is None:
         raise InputError("sampler.stan_file must sample, and output `array[P] vector[N] share`.")
     share = variables["share"].reshape(config.chains, config.draws, *variables["share"].shape[1:])

@@ -1,4 +1,4 @@
-"""Unigram and bigram counts as a source."""
+"""Counts of actions, and of pairs of them, as a source."""
 
 from functools import cached_property
 
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from intentinf.data.sequences import Sequences
+from intentinf.errors import InputError
 from intentinf.networks.ngram import NGram
 from intentinf.recognition.sources.interface import Observation, Source
 
@@ -15,18 +16,20 @@ _SMOOTHING = 2.0  # pseudo-counts: bigrams lean on unigrams, and those on all in
 
 
 class Counts(Source):
-    """How much each intention did each action, and did it after each other action.
+    """How much each intention did each action, and at order 2 after each other action.
 
     Early and first-time actions count most, because the answer is open while they happen, and a
     loop should not speak louder than a choice.
     """
 
-    names = ("unigram", "bigram")
     anyone: Tensor
 
-    def __init__(self, n_actions: int, n_intentions: int) -> None:
+    def __init__(self, n_actions: int, n_intentions: int, order: int) -> None:
         super().__init__()
-        self.model = NGram(n_actions, order=2, smoothing=_SMOOTHING)
+        if order not in (1, 2):
+            raise InputError(f"The order of the counts is {order}; it must be 1 or 2.")
+        self.names = ("unigram", "bigram")[:order]
+        self.model = NGram(n_actions, order, _SMOOTHING)
         self._groups = torch.arange(n_intentions)[:, None] * self.model.group_size
         self.register_buffer("anyone", torch.zeros(n_actions))
 
@@ -39,7 +42,7 @@ class Counts(Source):
         self.tally(*map(torch.tensor, (previous[steps], actions, labels, weights[steps] * chances)))
 
     def tally(self, previous: Tensor, actions: Tensor, intentions: Tensor, weights: Tensor) -> None:
-        contexts = self.model.contexts(previous[:, None]) + self._groups[intentions]
+        contexts = self._contexts(previous) + self._groups[intentions]
         self.model.tally(contexts + actions[:, None], weights[:, None])
         done = torch.bincount(actions, weights, self.model.n_actions) + 0.5
         self.anyone = done / done.sum()
@@ -70,9 +73,13 @@ class Counts(Source):
         ]
         return torch.cat(found).numpy()[places]
 
+    def _contexts(self, previous: Tensor) -> Tensor:
+        history = previous[..., None]
+        return self.model.contexts(history) if self.model.order == 2 else 0 * history
+
     def _log_p(self, previous: Tensor, actions: Tensor) -> Tensor:
         """Streams × names × intentions × actions."""
-        contexts = self.model.contexts(previous[:, None, None]) + self._groups
+        contexts = self._contexts(previous[:, None]) + self._groups
         actions = actions[:, None]
         by_order = self.model.probabilities(contexts[:, :, None], actions, self.anyone[actions])
         return torch.stack(by_order, dim=1).log()
