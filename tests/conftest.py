@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -21,6 +22,7 @@ def real_data():
 
 
 def pytest_configure():
+    gc.set_threshold(50_000)  # as the command line does
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # A suite started in the background inherits an ignored Ctrl-C, and would pass that on.
     signal.signal(signal.SIGINT, signal.default_int_handler)

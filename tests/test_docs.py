@@ -26,7 +26,9 @@ HABITS = {
 }
 # One process runs a page's blocks in order, so that the Python ones share their names.
 DRIVER = """
-import json, subprocess, sys
+import atexit, gc, json, subprocess, sys
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
 names = {"__name__": "__main__"}
 for language, code in json.loads(sys.argv.pop()):
     print(code, flush=True)

@@ -1,5 +1,7 @@
 """The `intentinf` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -14,6 +16,9 @@ from intentinf.pipeline.tasks import run_job
 
 
 def main() -> None:
+    # Collecting among the libraries' million objects, as they load and at exit, costs 1.5 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     console.show_messages()
     settings.register()
     sys.argv[1:] = for_hydra(sys.argv[1:])

@@ -28,7 +28,7 @@ HALVES = InferenceConfig([0.5, 1.0])
 
 @pytest.fixture
 def evidence():
-    return evidence_from_arrays([random_evidence(seed, 8 + 4 * seed, 8) for seed in range(4)])
+    return evidence_from_arrays([random_evidence(seed, 8 + 4 * seed, 16) for seed in range(4)])
 
 
 @pytest.fixture(autouse=True)

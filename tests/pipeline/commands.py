@@ -32,6 +32,9 @@ _forks.set_forkserver_preload(
     [
         *("intentinf.training.job", "intentinf.training.fitting", "intentinf.pipeline.conclusion"),
         *("intentinf.evaluation.baselines", "torch._dynamo", "matplotlib.figure", "wandb"),
+        *("intentinf.pipeline.main", "intentinf.pipeline.launch", "intentinf.reporting.comparison"),
+        *("intentinf.evaluation.model_metrics", "intentinf.data.presets.events", "torch.profiler"),
+        *("matplotlib.backends.backend_svg", "matplotlib.backends.backend_agg"),
     ]
 )
 

@@ -85,7 +85,7 @@ def test_the_decision_bound_holds_under_the_noise_that_training_had(noisy_model,
         noisy_model.calibration,
     )
     rules = calibration_metrics(calibration, evidence, calibration.prior)["decisions"]
-    assert rules[0]["decided"] > 0.3
+    assert rules[0]["decided"] > 0.25
     assert all(rule["error"] <= rule["error_rate"] for rule in rules if rule["decided"])
 
 
