@@ -73,7 +73,6 @@ def test_two_processes_rebuild_a_damaged_program_once(tmp_path, monkeypatch):
     entry = shutil.copytree(intact.parent, cache / "programs" / intact.parent.name)
     (entry / intact.name).write_bytes(intact.read_bytes()[:5000])
     environment = os.environ | {"CMDSTAN": str(ensure_cmdstan()), "INTENTINF_CACHE": str(cache)}
-    environment["O"] = "0"  # CmdStan then builds without optimising, in half the time
     code = (
         "import logging, intentinf; logging.basicConfig(level='INFO');"
         "print(intentinf.infer([[[1, 0]]], [1]).share_mean[0, 0, 0])"

@@ -87,7 +87,7 @@ def test_finished_shards_are_kept_and_damaged_ones_redone(evidence, tmp_path):
     cut.write_bytes(cut.read_bytes()[:-100])
     lost.unlink()
 
-    again = on_disk(evidence, tmp_path, replace(HALVES, prior=[0, 1, 1, 1, 1, 1, 1, 1]))
+    again = on_disk(evidence, tmp_path, replace(HALVES, prior=[0] + [1] * 15))
     assert_same(again, whole)
     assert written(tmp_path).items() & before.items() == {(kept, before[kept])}
     assert not again.probability[..., 0].any()
