@@ -13,7 +13,7 @@ from intentinf.bayes.probability import posterior
 from intentinf.data.candidates import Candidates
 from intentinf.networks.batches import CandidateTensors
 from intentinf.recognition.lowering import Lowered
-from intentinf.recognition.pooling import Pooled
+from intentinf.recognition.pooling import OFF, Pooled
 from intentinf.recognition.sources.interface import Observation, leaves, map_state
 from intentinf.recognition.step import State, Step
 
@@ -51,6 +51,7 @@ class Hypotheses:
 
     def __init__(self, step: Step) -> None:
         self.step, self.is_known = step, step.sources.is_known.numpy()
+        self._softens = bool(step.pooling.softening > OFF / 2)
         levels = torch.zeros_like(step.start.held)
         with torch.inference_mode():
             outcome, later = step(step.start, Observation(torch.tensor([0]), levels))
@@ -114,6 +115,10 @@ class Hypotheses:
         )
 
         weights = (self.joint(before, priors) * foreseen).sum(axis=1)
+        if self._softens:
+            # Softened, a hypothesis that contradicts every intention would never have to yield.
+            then, now = (each[self.fields.state.against].min(axis=1) for each in (before, after))
+            weights *= np.exp(then - now)
         order = np.lexsort((-weights, owners))
         weights[order[np.arange(len(order)) - starts[owners] >= _KEPT]] = 0
         after[weight] = weights / np.add.reduceat(weights, starts)[owners]

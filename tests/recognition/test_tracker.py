@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import intentinf
+from intentinf.data.sequences import Sequences
 from intentinf.recognition.pooling import misfit
 from intentinf.recognition.sources.interface import Observation, map_state
 from tests.chains import ACTIONS, CHAINS, INTENTIONS, unlabelled, walk
@@ -109,6 +110,18 @@ def test_behaviour_that_no_intention_explains_is_unfamiliar(chain_model):
     assert follow(chain_model.track(), [ACTIONS[token] for token in odd[1:]])[-1].unfamiliar
     usual = [follow(chain_model.track(), stream(seed, 10))[-1].unfamiliar for seed in range(100)]
     assert np.mean(usual) < 0.12
+
+
+def test_a_hypothesis_that_contradicts_every_intention_yields_to_a_change():
+    random = np.random.default_rng(0)
+    errands = [[f"{goal} {n}" for n in random.permutation(6)] for _ in range(30) for goal in "xyz"]
+    rows = [{"sequence_id": str(n), "split": "train", "intention": "xyz"[n % 3]} for n in range(90)]
+    model = intentinf.fit(
+        Sequences.from_lists("errands", errands, rows, tuple("xyz")), model="ngram"
+    )
+    stream = [action for errand in errands[:12] for action in errand[2:]]
+    beliefs = follow(model.track(switch_rate=0.02), stream)
+    assert np.mean([b.leader == action[0] for b, action in zip(beliefs, stream, strict=True)]) > 0.9
 
 
 def test_a_switch_rate_follows_a_change_of_intention(chain_model):
