@@ -7,16 +7,31 @@ if TYPE_CHECKING:
     from intentinf.bayes.inference import infer
     from intentinf.errors import InputError, IntentinfError
     from intentinf.recognition.model import load
+    from intentinf.reporting.evaluating import cross_validate, evaluate
     from intentinf.training.calibrating import calibrate
+    from intentinf.training.classifier import IntentionClassifier
     from intentinf.training.fitting import fit
 
-__all__ = ["InputError", "IntentinfError", "calibrate", "fit", "infer", "load"]
+__all__ = [
+    "InputError",
+    "IntentinfError",
+    "IntentionClassifier",
+    "calibrate",
+    "cross_validate",
+    "evaluate",
+    "fit",
+    "infer",
+    "load",
+]
 
 # Exports are lazy, so that nobody waits for a library that their call does not use.
 _HOMES = {
     "InputError": "errors",
     "IntentinfError": "errors",
+    "IntentionClassifier": "training.classifier",
     "calibrate": "training.calibrating",
+    "cross_validate": "reporting.evaluating",
+    "evaluate": "reporting.evaluating",
     "fit": "training.fitting",
     "infer": "bayes.inference",
     "load": "recognition.model",

@@ -1,9 +1,11 @@
-"""What surrounds the program: its shipped files, the user's cache and environment variables."""
+"""What surrounds the program: its files and libraries, the user's cache and environment."""
 
 import logging
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,11 @@ PATH_KEYS = (
     "dataset.path",
     "sampler.stan_file",
 )
+LIBRARIES = (
+    *("intentinf", "torch", "pytorch-lightning", "cmdstanpy", "arviz"),
+    *("numpy", "scipy", "pandas", "scikit-learn", "hydra-core", "wandb"),
+)
+NOT_INSTALLED = "not installed"
 _PACKAGE = Path(__file__).resolve().parent
 
 
@@ -61,3 +68,16 @@ def quiet(*libraries: str) -> Iterator[None]:
     finally:
         for each, level in levels.items():
             each.setLevel(level)
+
+
+def installed_version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return NOT_INSTALLED
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {
+        name: installed_version(name) for name in LIBRARIES
+    }

@@ -12,3 +12,6 @@ retries: 2  # with smaller steps and longer chains, before it is flagged
 max_posteriors: 10000  # the filter does the rest, unless there is a stan_file
 keep_draws: 200  # the most sequences in draws.nc
 stan_file: null  # a program with the data block of stan_models/share.stan
+# A per-sequence column, such as user. Stan then samples stan_models/pooled.stan, or your stan_file,
+# on the whole study, and the filter gives each sequence's own share.
+pool_by: null

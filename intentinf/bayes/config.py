@@ -74,6 +74,7 @@ class StanConfig:
     keep_draws: int = _STAN["keep_draws"]
     stan_file: str | None = None
     max_posteriors: int = _STAN["max_posteriors"]
+    pool_by: str | None = None
 
     def __post_init__(self) -> None:
         _require_own_name(self)
@@ -119,3 +120,8 @@ SAMPLERS: dict[str, type[SamplerConfig]] = {
     "filter": FilterConfig,
     "none": NoSamplerConfig,
 }
+
+
+def pooling(choice: object) -> StanConfig | None:
+    """The choice, if it has Stan sample a whole study."""
+    return choice if isinstance(choice, StanConfig) and choice.pool_by else None

@@ -1,6 +1,6 @@
 """What the sources said about each step, which is all that inference needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from intentinf.bayes.probability import posterior
+from intentinf.data.labels import caseless
 from intentinf.data.ragged import Ragged
+from intentinf.errors import InputError
 
 EVIDENCE_COLUMNS = ("sequence_id", "user", "split", "true_intention")
 NETWORK, POOLED = "network", "pooled"
@@ -111,3 +113,17 @@ class Evidence:
 
 def _finite(values: np.ndarray) -> np.ndarray:
     return np.where(np.isneginf(values), LOG_OF_ZERO, values).astype(np.float64, copy=False)
+
+
+def column_named(name: str, table: pd.DataFrame, aliases: Mapping[str, str], key: str) -> str:
+    """The per-sequence column that a user means, by their log's name for it or by ours."""
+    own = {column.removeprefix("own_"): column for column in table}
+    known = own | dict(aliases) | {column: column for column in table}
+    known |= dict.fromkeys(("intention", "true_intention"), "true_intention")
+    found = known.get(name) or {caseless(k): v for k, v in known.items()}.get(caseless(name))
+    if found is None:
+        raise InputError(
+            f"{key} names {name!r}, which is no column with one value in each sequence; "
+            f"choose from {', '.join(dict.fromkeys([*aliases, *own]))}."
+        )
+    return "true_intention" if found == "intention" else found

@@ -1,11 +1,12 @@
 """The Bayesian stage as one call."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, cast
 
 import pandas as pd
 
-from intentinf.bayes.config import TEN_FRACTIONS, InferenceConfig, SamplerChoice
+from intentinf.bayes.config import TEN_FRACTIONS, InferenceConfig, SamplerChoice, pooling
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.own_evidence import as_evidence
 from intentinf.bayes.posteriors import Posteriors
@@ -55,6 +56,14 @@ def infer(
     if calibration is not None:
         evidence = calibration.pool(evidence)
     sampling = Sampling(evidence, inference, sampler_of(sampler), seed)
+    study = None
+    if config := pooling(sampler):
+        from intentinf.bayes.stan.study import Study
+
+        study = Study(evidence, inference, config, seed)
     shards = range(len(sampling.members))
     calls = (sampling.shard(number).sample for number in shards)
-    return sampling.merge(in_workers(calls, len(shards), sampling.workers_for(shards)))
+    posteriors = sampling.merge(in_workers(calls, len(shards), sampling.workers_for(shards)))
+    if study is None:
+        return posteriors
+    return replace(posteriors, pooled=study.merge(map(study.sample, inference.fractions)))

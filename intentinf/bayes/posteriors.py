@@ -1,5 +1,6 @@
 """The answers for every sequence, fraction and intention."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 from intentinf.atomic import atomic
 from intentinf.bayes.config import FilterConfig, NoSamplerConfig
 from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
+from intentinf.bayes.pooled import Pooled
 from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
 
@@ -36,6 +38,14 @@ class FilterCheck(NamedTuple):
             f"Stan sampled {self.posteriors:,} distinct posteriors, and the filter the rest. On "
             f"Stan's, their mean shares differ by up to {self.largest_gap:.3f}, {verdict}."
         )
+
+
+class Suspect(NamedTuple):
+    """One of the posteriors whose chains agree least."""
+
+    sequence: int
+    fraction: int
+    ranks: np.ndarray  # chains × bins, for its share with the worst R-hat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +75,8 @@ class Posteriors:
     draws: "xr.Dataset | None" = None
     by_filter: np.ndarray | bool = False  # S×F: those past the sampler's `max_posteriors`
     filter_check: FilterCheck | None = None
+    suspects: Sequence[Suspect] = ()  # the worst first
+    pooled: Pooled | None = None
 
     def __repr__(self) -> str:
         shape = "{} sequences, {} fractions, {} intentions".format(*self.share_mean.shape)
@@ -78,6 +90,10 @@ class Posteriors:
     @property
     def has_shares(self) -> bool:
         return self.sampler != NoSamplerConfig.name
+
+    @property
+    def saved_draws(self) -> "xr.Dataset | None":
+        return self.pooled.draws if self.pooled else self.draws
 
     def convergence(self) -> dict[str, Any]:
         """The worst of each diagnostic (None without chains), and counts over the posteriors."""
@@ -131,8 +147,8 @@ class Posteriors:
         """Write a netCDF file that `arviz.from_netcdf` opens."""
         import xarray as xr
 
-        if self.draws is None:
+        if self.saved_draws is None:
             raise InputError("There are no draws; they need sampler=stan and keep_draws above 0.")
-        tree = xr.DataTree.from_dict({"posterior": self.draws})
+        tree = xr.DataTree.from_dict({"posterior": self.saved_draws})
         with atomic(Path(path)) as draft:
             tree.to_netcdf(draft, engine="h5netcdf")

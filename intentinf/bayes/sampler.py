@@ -61,6 +61,7 @@ class Estimates:
     flagged: np.ndarray
     draws: np.ndarray | None = None  # by prefix, chain, draw and intention
     drawn: np.ndarray | None = None  # the prefixes in `draws`, once a shard has chosen among them
+    ranks: np.ndarray | None = None  # by prefix, chain and bin, for the share with the worst R-hat
 
     @classmethod
     def blank(cls, count: int, n_intentions: int) -> Self:

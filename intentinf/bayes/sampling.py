@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
+import pandas as pd
 
 from intentinf.bayes.config import (
     SAMPLERS,
@@ -16,10 +17,11 @@ from intentinf.bayes.config import (
     NoSamplerConfig,
     SamplerChoice,
     StanConfig,
+    pooling,
 )
-from intentinf.bayes.evidence import Evidence
+from intentinf.bayes.evidence import Evidence, column_named
 from intentinf.bayes.own_evidence import check_log_p
-from intentinf.bayes.posteriors import FilterCheck, Posteriors
+from intentinf.bayes.posteriors import FilterCheck, Posteriors, Suspect
 from intentinf.bayes.probability import resolve_prior
 from intentinf.bayes.sampler import (
     ESTIMATE_NAMES,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 WORTH_WORKERS_SECONDS = 2.0  # less work than this is done sooner than a worker starts
+_SUSPECTS = 3
 _SPARE_DRAWS = 50  # sequences beyond those to be saved, so that the worst are among those kept
 
 
@@ -46,6 +49,12 @@ def sampler_of(choice: SamplerChoice) -> Sampler:
     """Ready to run: Stan is compiled and a GPU found now, so that neither can fail later."""
     if isinstance(choice, str) and choice in SAMPLERS:
         choice = SAMPLERS[choice]()
+    if config := pooling(choice):
+        from intentinf.bayes.stan.study import pooled_program
+        from intentinf.bayes.stan.toolchain import compiled
+
+        compiled(pooled_program(config))
+        choice = FilterConfig(device="cpu")  # for the shares that are scored, which read no label
     if isinstance(choice, StanConfig):
         from intentinf.bayes.stan.nuts import StanSampler
 
@@ -151,23 +160,25 @@ class Sampling:
         """From each shard's estimates, in order. Only the worst draws so far stay in memory."""
         whole = Estimates.blank(len(self.prefixes), self.prefixes.n_intentions)
         draws: dict[int, np.ndarray] = {}
+        ranks: dict[int, np.ndarray] = {}
         gaps = []
         for members, sampler, part in zip(self.members, self._samplers, results, strict=True):
             if sampler is self.sampler and not self._is_sampled.all():
                 gaps.append(_gaps(part, whole.share_mean[members], whole.error[members]))
             for name in ESTIMATE_NAMES:
                 getattr(whole, name)[members] = getattr(part, name)
+            if part.ranks is not None:
+                ranks.update(zip(members.tolist(), part.ranks, strict=True))
+                ranks = _worst(ranks, whole, _SUSPECTS)
             if part.draws is not None:
                 drawn = members[part.drawn].tolist()
                 draws.update(zip(drawn, map(np.copy, part.draws), strict=True))
-                kept = np.array(list(draws), dtype=int)
-                worst = kept[whole.worst_first(kept)[: self.sampler.keep_draws]].tolist()
-                draws = {prefix: draws[prefix] for prefix in worst}
+                draws = _worst(draws, whole, self.sampler.keep_draws)
         check = FilterCheck.of(*np.concatenate(gaps, axis=1)) if gaps else None
         if check and not check.agrees:
             logger.warning("%s", check)
 
-        by_sequence = {}
+        by_sequence: dict[str, Any] = {}
         for name in ESTIMATE_NAMES:
             values = getattr(whole, name)
             # Without chains the diagnostics are all NaN, which need take no memory.
@@ -186,7 +197,12 @@ class Sampling:
             draws=self._dataset(draws) if draws else None,
             by_filter=~self._is_sampled[self._places],
             filter_check=check,
+            suspects=list(map(self._suspect, ranks, ranks.values())),
         )
+
+    def _suspect(self, prefix: int, ranks: np.ndarray) -> Suspect:
+        sequence, fraction = np.argwhere(self._places == prefix)[0].tolist()
+        return Suspect(sequence, fraction, ranks)
 
     def _add_shards(self, sampler: Sampler, chosen: np.ndarray) -> None:
         shards, seconds = sampler.divide(self.prefixes.take(chosen))
@@ -223,6 +239,11 @@ class Sampling:
         return xr.Dataset({"share": (tuple(coordinates), share)}, coordinates, attributes)
 
 
+def _worst(by_prefix: dict[int, np.ndarray], whole: Estimates, most: int) -> dict[int, np.ndarray]:
+    kept = np.array(list(by_prefix), dtype=int)
+    return {prefix: by_prefix[prefix] for prefix in kept[whole.worst_first(kept)[:most]].tolist()}
+
+
 def _gaps(sampled: Estimates, mean: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Between two estimates of the mean shares, and a bound on what chance would make of them."""
     widest = np.sqrt(mean * (1 - mean).clip(min=0))  # standard deviation of a share with that mean
@@ -233,3 +254,13 @@ def _duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def with_column(
+    choice: SamplerChoice, table: pd.DataFrame, aliases: Mapping[str, str]
+) -> SamplerChoice:
+    """With `pool_by` as the table of sequences spells it."""
+    if (config := pooling(choice)) is None:
+        return choice
+    column = column_named(str(config.pool_by), table, aliases, "sampler.pool_by")
+    return replace(config, pool_by=column)

@@ -68,6 +68,7 @@ class KeyboardMouseSimConfig:
     n_train_users: int = _KEYBOARD_MOUSE_SIM["n_train_users"]
     n_test_users: int = _KEYBOARD_MOUSE_SIM["n_test_users"]
     n_repeats: int = _KEYBOARD_MOUSE_SIM["n_repeats"]
+    conditions: bool = _KEYBOARD_MOUSE_SIM["conditions"]
     seed: int = _KEYBOARD_MOUSE_SIM["seed"]
 
     def __post_init__(self) -> None:

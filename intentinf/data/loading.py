@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from os import PathLike, fspath
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 
@@ -16,7 +16,12 @@ from intentinf.data.schema import Schema
 from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
 
-Events: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequences
+
+class ArrowTable(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Events: TypeAlias = pd.DataFrame | ArrowTable | str | PathLike[str] | Sequences
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +59,7 @@ def _call(config: OwnReaderConfig) -> pd.DataFrame:
 
 
 def sequences_from_frame(
-    frame: pd.DataFrame,
+    frame: pd.DataFrame | ArrowTable,
     config: EventsConfig | None = None,
     *,
     for_training: bool = True,
@@ -79,15 +84,13 @@ def read_events(
         raise InputError(f"There is no option {unknown[0]!r}; a log takes {', '.join(known)}.")
     if isinstance(events, Sequences):
         return events
-    if isinstance(events, pd.DataFrame):
-        sequences = sequences_from_frame(
-            events, EventsConfig(**options), for_training=for_training, saved=saved
-        )
-    elif isinstance(events, str | PathLike):
+    if isinstance(events, str | PathLike):
         config = EventsConfig(path=fspath(events), **options)
         sequences = load_sequences(config, for_training=for_training, saved=saved)
     else:
-        raise InputError(f"Give the log as a DataFrame or a path, not as {type(events).__name__}.")
+        sequences = sequences_from_frame(
+            events, EventsConfig(**options), for_training=for_training, saved=saved
+        )
     logger.info("%s", sequences.schema)
     for note in sequences.notes:
         logger.warning("%s", note)

@@ -46,6 +46,21 @@ class Schema:
         order = "" if "order" in self.columns else "; actions are in the file's order"
         return f"Columns: {', '.join(chosen)}{order}." if self.columns else ""
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The log's own names for the columns that a table of sequences renames."""
+        roles = {
+            "sequence": "sequence_id",
+            "user": "user",
+            "split": "split",
+            "intention": "intention",
+        }
+        return {
+            names[0]: roles[role]
+            for role, names in self.columns.items()
+            if role in roles and len(names) == 1
+        }
+
     def completing(self, config: Config) -> Config:
         """The config, with the saved spellings of dates and nested events where it has none."""
         unset = [key for key in ("records", "day_first") if getattr(config, key) is None]

@@ -23,7 +23,7 @@ SPLIT = "cross_validation"
 logger = logging.getLogger(__name__)
 
 
-def cross_validate(
+def out_of_fold(
     sequences: Sequences, recipe: Recipe, folds: int | str, baselines: bool
 ) -> tuple[Evidence, dict[str, Ragged]]:
     """The folds' evidence and baselines, joined. The data set's test splits are not touched."""

@@ -6,21 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from intentinf.bayes.evidence import column_named
 from intentinf.bayes.posteriors import Posteriors
+from intentinf.data.labels import in_order
 from intentinf.data.ragged import Ragged
-from intentinf.errors import InputError
+from intentinf.evaluation.groups import differences, settling
+from intentinf.evaluation.intervals import people_of
 from intentinf.evaluation.scores import Outcomes, credit, leaders, paired_interval
 
 FEWEST_USERS_TO_RESAMPLE = 10
-
-
-def check_group_by(group_by: Sequence[str], table: pd.DataFrame) -> None:
-    for column in group_by:
-        if column not in table:
-            raise InputError(
-                f"report.group_by names {column!r}, which is not a per-sequence column; "
-                f"choose from {', '.join(table.columns)}."
-            )
 
 
 def share_ceiling(posteriors: Posteriors) -> np.ndarray:
@@ -34,12 +28,14 @@ def score(
     baselines: Mapping[str, Ragged],
     group_by: Sequence[str] = (),
     seed: int = 0,
+    aliases: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Score the labelled sequences. Without any, there are only the counts and the names."""
     evidence = posteriors.evidence
-    # A log calls `intention` what the posteriors call `true_intention`.
-    table = evidence.table.assign(intention=evidence.table["true_intention"])
-    check_group_by(group_by, table)
+    table = evidence.table
+    columns = {
+        name: column_named(name, table, aliases or {}, "report.group_by") for name in group_by
+    }
     labels = evidence.labels
     scored = labels >= 0
     counts = {
@@ -54,7 +50,8 @@ def score(
 
     labels, table = labels[scored], table[scored]
     probability = posteriors.probability[scored]
-    ours = _Sheet(Outcomes.of(probability, labels), posteriors.fractions)
+    people = people_of(table["user"], evidence.virtual_users)
+    ours = _Sheet(Outcomes.of(probability, labels), posteriors.fractions, people)
     ours.extras = (
         {
             "share_accuracy": credit(posteriors.share_mean[scored], labels),
@@ -68,33 +65,36 @@ def score(
 
     def baseline(steps: Ragged) -> dict[str, Any]:
         theirs = Outcomes.of(steps.at_prefixes(posteriors.n_observed)[scored], labels)
-        differences = {
+        gaps = {
             "accuracy": ours.outcomes.credit - theirs.credit,
             "log_loss": ours.outcomes.surprise - theirs.surprise,
         }
-        sheet = _Sheet(theirs, posteriors.fractions)
+        sheet = _Sheet(theirs, posteriors.fractions, people)
         return {
             **sheet.whole(),
             "by_split": sheet.by(table["split"]),
-            **_step_scores(steps.take(scored), labels),
+            **_step_scores(steps.take(scored), labels, people),
             "ours_minus_baseline": {
                 name: paired_interval(values, users, seed)._asdict()
-                for name, values in differences.items()
+                for name, values in gaps.items()
             },
             "resampled": "sequences" if users is None else "users",
         }
 
+    steps = evidence.probability(posteriors.prior).take(scored)
     return {
         **counts,
+        "intervals_over": "sequences" if people.max() + 1 == len(people) else "people",
         **ours.whole(),
-        **_step_scores(evidence.probability(posteriors.prior).take(scored), labels),
+        **_step_scores(steps, labels, people),
         "by_split": ours.by(table["split"]),
-        "by_intention": ours.by(table["intention"]),
-        "by_group": {column: ours.by(table[column]) for column in group_by},
+        "by_intention": ours.by(table["true_intention"]),
+        **_groups(ours, settling(steps, labels), {k: table[v] for k, v in columns.items()}),
         "confusion": {
             "all_fractions": _confusion(leaders(probability).sum(axis=1), labels),
             "last_fraction": _confusion(leaders(probability[:, -1]), labels),
         },
+        "when_sure": ours.outcomes.when_sure(),
         "reliability": ours.outcomes.reliability().to_dict("records"),
         "baselines": {name: baseline(steps) for name, steps in baselines.items()},
     }
@@ -103,8 +103,8 @@ def score(
 class _Sheet:
     """Outcomes for sequences × fractions, and `extras` of that shape to average beside them."""
 
-    def __init__(self, outcomes: Outcomes, fractions: Sequence[float]) -> None:
-        self.outcomes = outcomes
+    def __init__(self, outcomes: Outcomes, fractions: Sequence[float], people: np.ndarray) -> None:
+        self.outcomes, self.people = outcomes, people
         self.fractions = [float(fraction) for fraction in fractions]
         self.extras: dict[str, np.ndarray] = {}
 
@@ -125,16 +125,29 @@ class _Sheet:
         }
 
     def _rows(self, groups: np.ndarray) -> list[Any]:
-        table = self.outcomes.by(groups)
+        table = self.outcomes.by(groups, self.people)
         flat = np.broadcast_to(groups, self.outcomes.credit.shape).ravel()
         for name, values in self.extras.items():
             table[name] = np.bincount(flat, values.ravel()) / table["n"]
         return table.to_dict("records")
 
 
-def _step_scores(probability: Ragged, labels: np.ndarray) -> dict[str, Any]:
+def _groups(ours: _Sheet, settled: pd.DataFrame, columns: dict[str, pd.Series]) -> dict[str, Any]:
+    scores = settled.drop(columns="ends_right")
+    scores.insert(0, "accuracy", ours.outcomes.credit.mean(axis=1))
+    scores.insert(1, "log_loss", ours.outcomes.surprise.mean(axis=1))
+    by_group, between = {}, {}
+    for name, column in columns.items():
+        means = settled.groupby(column.to_numpy()).mean().to_dict("index")
+        parts = ours.by(column)
+        by_group[name] = {key: parts[key] | {"settling": means[key]} for key in in_order(parts)}
+        between[name] = differences(scores, column.to_numpy(), ours.people)
+    return {"by_group": by_group, "group_differences": between}
+
+
+def _step_scores(probability: Ragged, labels: np.ndarray, people: np.ndarray) -> dict[str, Any]:
     outcomes = Outcomes.of(probability.values, labels[probability.owners], probability.owners)
-    by_step = outcomes.by(probability.positions)
+    by_step = outcomes.by(probability.positions, people)
     by_step.insert(0, "n_observed", by_step.index + 1)
     return {"every_step": outcomes.overall(), "by_step": by_step.to_dict("records")}
 

@@ -12,8 +12,10 @@ import pandas as pd
 from scipy.stats import bootstrap
 
 from intentinf.bayes.probability import of_label, surprise
+from intentinf.evaluation.intervals import accuracy_band
 
 BINS = 10
+SURE = 0.9
 RESAMPLES = 2000
 _TIE_TOLERANCE = 1e-9  # relative; what rounding alone can put between equal answers
 
@@ -99,8 +101,9 @@ class Outcomes:
     def overall(self) -> dict[str, float]:
         return {name: column.item() for name, column in self.by(0).items()}
 
-    def by(self, groups: np.ndarray | int) -> pd.DataFrame:
-        """A row of scores for each of the groups 0, 1, …, which broadcast to the predictions."""
+    def by(self, groups: np.ndarray | int, people: np.ndarray | None = None) -> pd.DataFrame:
+        """A row of scores for each of the groups 0, 1, …, which broadcast to the predictions.
+        Given each sequence's person, the accuracy has an interval."""
         group = np.broadcast_to(groups, self.credit.shape).ravel()
         n = np.bincount(group)
         cell = group * BINS + self._bins()
@@ -115,15 +118,25 @@ class Outcomes:
         variance = np.bincount(clusters // n_sequences, squares, len(n) * BINS)
         expected_gap = np.sqrt(2 / np.pi * variance)
 
+        band = {}
+        if people is not None:
+            ends = accuracy_band(self.credit.ravel(), group, people[self.sequence.ravel()])
+            band = dict(zip(("accuracy_low", "accuracy_high"), ends, strict=True))
         return pd.DataFrame(
             {
                 "n": n,
                 "accuracy": np.bincount(group, self.credit.ravel()) / n,
+                **band,
                 "log_loss": np.bincount(group, self.surprise.ravel()) / n,
                 "calibration_error": np.abs(gap).reshape(-1, BINS).sum(axis=1) / n,
                 "calibration_noise": expected_gap.reshape(-1, BINS).sum(axis=1) / n,
             }
         )
+
+    def when_sure(self) -> dict[str, float]:
+        """How many answers claim `SURE` or more, and how many of those are right."""
+        is_sure = self.confidence >= SURE
+        return {"n": int(is_sure.sum()), "right": float(self.credit[is_sure].sum())}
 
     def reliability(self) -> pd.DataFrame:
         """For each bin in use, how sure the leader was and how often it was right."""

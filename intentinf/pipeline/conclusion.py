@@ -2,17 +2,14 @@
 
 import logging
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from intentinf.atomic import atomic, read_json, write_json
-from intentinf.bayes.config import UNIFORM
+from intentinf.bayes.config import UNIFORM, pooling
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
 from intentinf.bayes.posteriors import Posteriors
@@ -20,15 +17,11 @@ from intentinf.bayes.probability import resolve_prior
 from intentinf.bayes.processes import stop_workers
 from intentinf.bayes.sampler import NoSampler
 from intentinf.bayes.sampling import Sampling
-from intentinf.data.copies import copies_of
 from intentinf.data.labels import listed
-from intentinf.data.ragged import Ragged
-from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
-from intentinf.evaluation.metrics import score
+from intentinf.evaluation.findings import Findings, timed
 from intentinf.pipeline import result_folder, shards
 from intentinf.pipeline.baselines import can_be_scored, fit_once
-from intentinf.pipeline.doctor import versions
 from intentinf.pipeline.jobs import CROSS_VALIDATION, job_folders, trained_model
 from intentinf.pipeline.result_folder import (
     BASELINES,
@@ -39,6 +32,7 @@ from intentinf.pipeline.result_folder import (
     TRAINING,
     adding_to,
     load_baselines,
+    load_validation,
     read_record,
     save_baselines,
 )
@@ -51,31 +45,9 @@ from intentinf.reporting.spreadsheet import write_csv
 from intentinf.reporting.terminal import print_summary
 from intentinf.reporting.wandb_runs import log_stage
 
-if TYPE_CHECKING:
-    from intentinf.recognition.model import Model
-
 logger = logging.getLogger(__name__)
 
 _LONG_SECONDS = 120  # of sampling, on one core
-
-
-@dataclass
-class Findings:
-    evidence: Evidence
-    sequences: Sequences | None = None
-    baselines: dict[str, Ragged] = field(default_factory=dict)
-    training: dict[str, Any] = field(default_factory=dict)  # each job's summary
-    metrics: dict[str, Any] = field(default_factory=dict)  # those that need the model
-    timings: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    explained: "tuple[Model, Sequences] | None" = None
-
-
-@contextmanager
-def timed(timings: dict[str, float], name: str) -> Iterator[None]:
-    started = time.perf_counter()
-    yield
-    timings[name] = time.perf_counter() - started
 
 
 def gather(variant: Variant, work: WorkFolder) -> Findings | None:
@@ -90,8 +62,6 @@ def gather(variant: Variant, work: WorkFolder) -> Findings | None:
 
 
 def _from_training(variant: Variant, work: WorkFolder) -> Findings | None:
-    from intentinf.evaluation.model_metrics import model_metrics
-
     settings, whole, timings = variant.settings, variant.sequences, dict[str, float]()
     assert whole is not None
     folders = job_folders(work, variant.digest, settings, variant.intentions)
@@ -111,22 +81,15 @@ def _from_training(variant: Variant, work: WorkFolder) -> Findings | None:
         model.save(draft / MODEL)
 
     sequences = whole.among(variant.intentions)
-    test = sequences.take(~sequences.is_training)
-    if not len(test):
+    if sequences.is_training.all():
         logger.info("There is no sequence to test on. The model is in %s", variant.folder / MODEL)
         return None
     with timed(timings, "evidence"):
         # A second launch keeps the first one's evidence, which its finished shards were made from.
         saved = variant.folder / EVIDENCE
-        evidence = load_evidence(saved) if saved.exists() else model.evidence(test)
-        prior = resolve_prior(settings.inference.prior, variant.intentions, evidence.prior)
-        metrics = model_metrics(model, test, evidence, prior)
-        metrics["n_copies"] = int(
-            (copies_of(sequences, sequences.is_training) & (sequences.labels >= 0)).sum()
-        )
-
-    findings = Findings(evidence, sequences, training=training, metrics=metrics, timings=timings)
-    findings.explained = model, test
+        evidence = load_evidence(saved) if saved.exists() else None
+        findings = Findings.of_test(model, sequences, settings.inference.prior, evidence)
+    findings.training, findings.timings = training, timings
     if variant.intentions != whole.intentions:
         findings.notes.append(
             f"Inferred among {len(variant.intentions)} of the {len(whole.intentions)} intentions "
@@ -138,50 +101,34 @@ def _from_training(variant: Variant, work: WorkFolder) -> Findings | None:
             if not is_done(folder):
                 logger.info("Fitting the baselines (baselines=false skips them).")
                 fit_once(work, variant.digest, variant.intentions)
-            findings.baselines = load_baselines(folder / BASELINES, evidence.log_p)
+            findings.baselines = load_baselines(folder / BASELINES, findings.evidence.log_p)
     return findings
 
 
 def _from_cross_validation(variant: Variant, work: WorkFolder) -> Findings:
     folder = work.job(variant.digest, variant.settings, None)
-    timings = {"training": summary_of(folder, CROSS_VALIDATION)["seconds"]}
+    seconds = summary_of(folder, CROSS_VALIDATION)["seconds"]
     evidence = load_evidence(folder / EVIDENCE)
-    note = (
-        "These are the training sequences, each scored by a model that never saw it; nor its user, "
-        "where several users performed the intention."
-    )
     baselines = load_baselines(folder / BASELINES, evidence.log_p)
     assert variant.sequences is not None
-    if n_left := (~variant.sequences.is_training).sum():
-        note += f" The data set's {n_left:,} test or unlabelled sequences were not touched."
-    return Findings(evidence, variant.sequences, baselines, timings=timings, notes=[note])
+    findings = Findings.of_cross_validation(evidence, variant.sequences, baselines)
+    return replace(findings, timings={"training": seconds})
 
 
 def _from_saved_model(variant: Variant, work: WorkFolder) -> Findings:
-    from intentinf.recognition.prediction import evidence_under
-
     assert variant.model is not None
     assert variant.sequences is not None
-    timings: dict[str, float] = {}
+    settings, timings = variant.settings, dict[str, float]()
     with timed(timings, "evidence"):
-        model, settings = variant.model, variant.settings
-        prior = resolve_prior(settings.inference.prior, model.intentions, model.calibration.prior)
-        priors = np.broadcast_to(prior, (len(variant.sequences), len(prior)))
-        evidence = evidence_under(model, variant.sequences, priors, settings.tracker.switch_rate)
-        evidence = replace(evidence, prior=model.calibration.prior)
-    findings = Findings(evidence, timings=timings, notes=list(variant.notes))
-    findings.explained = variant.model, variant.sequences
-    if not len(variant.model.trained_on) and (variant.sequences.labels >= 0).any():
-        findings.notes.append(
-            "This model is of an earlier release, which kept no record of its training sequences; "
-            "if this log holds some, the scores flatter it."
+        findings = Findings.of_prediction(
+            variant.model, variant.sequences, settings.inference.prior, settings.tracker.switch_rate
         )
-    return findings
+    return replace(findings, timings=timings)
 
 
 def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
     assert variant.evidence is not None
-    settings, findings = variant.settings, Findings(variant.evidence)
+    settings, findings = variant.settings, Findings(variant.evidence, aliases=variant.aliases)
     source = Path(str(settings.from_dir)).expanduser()
     if settings.inference.calibrate_on:
         return _calibrated(variant.evidence, variant)
@@ -195,6 +142,7 @@ def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
 
     earlier = read_json(source / METRICS)
     kept = ["validation_score", "held_out_log_loss", "next_action_accuracy", "n_copies"]
+    kept.append("cross_validated")
     if record := read_record(source):
         then = record["identity"]["inference"]["prior"]
         if then is None and record["format_version"] == 1:
@@ -208,6 +156,7 @@ def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
     findings.metrics = {key: earlier[key] for key in kept if key in earlier}
     findings.notes = earlier.get("notes", [])
     findings.training = read_json(source / TRAINING)
+    findings.validation = load_validation(source)
     return findings
 
 
@@ -227,7 +176,11 @@ def _calibrated(evidence: Evidence, variant: Variant) -> Findings:
         held_out = held_out | evidence.trained_on
     evidence = replace(calibration.pool(evidence.unpooled), trained_on=held_out)
     prior = resolve_prior(inference.prior, evidence.intentions, evidence.prior)
-    return Findings(evidence, metrics=calibration_metrics(calibration, evidence, prior))
+    metrics, losses = (
+        calibration_metrics(calibration, evidence, prior),
+        calibration.validation_losses(),
+    )
+    return Findings(evidence, metrics=metrics, aliases=variant.aliases, validation=losses)
 
 
 def conclude(
@@ -240,12 +193,14 @@ def conclude(
         save_baselines(findings.baselines, draft / BASELINES)
         if findings.training:
             write_json(findings.training, draft / TRAINING)
+        if findings.validation is not None:
+            write_csv(findings.validation, draft / result_folder.VALIDATION)
 
     assert variant.sampler is not None
     sampling = Sampling(findings.evidence, settings.inference, variant.sampler, settings.seed)
     if is_long := sum(sampling.seconds) > _LONG_SECONDS:
         _write_early(variant, findings)
-    with timed(findings.timings, "sampling"):
+    with findings.timing("sampling"):
         posteriors = shards.sample(
             sampling,
             variant.identity["sampler"],
@@ -256,23 +211,23 @@ def conclude(
     if is_long:
         stop_workers()
 
-    metrics = _metrics(variant, findings, posteriors)
-    curves = {name: job["curve"] for name, job in findings.training.items() if job["curve"]}
-    name, config = variant.name or settings.title, asdict(settings)
-    results = Results(
-        name,
-        posteriors,
-        metrics,
-        findings.sequences,
-        curves,
-        config,
-        versions(),
-        findings.explained,
-    )
+    if pooled_by := pooling(variant.sampler_config):
+        from intentinf.bayes.stan.study import Study
+
+        study = Study(findings.evidence, settings.inference, pooled_by, settings.seed)
+        with findings.timing("pooling"):
+            pooled = shards.pool(study, variant.identity["sampler"], work.shards(variant.name))
+        posteriors = replace(posteriors, pooled=pooled)
+
+    metrics, config = _metrics(variant, findings, posteriors), asdict(settings)
+    results = Results.of(variant.name or settings.title, findings, posteriors, metrics, config)
+    results = replace(results, in_sweep=bool(variant.name))
     with adding_to(folder) as draft:
         write_csv(posteriors.to_frame(), draft / result_folder.POSTERIORS)
         write_json(metrics, draft / METRICS)
-        if posteriors.draws is not None:
+        if posteriors.pooled:
+            write_csv(posteriors.pooled.parameters, draft / result_folder.POOLED)
+        if posteriors.saved_draws is not None:
             posteriors.save_draws(draft / result_folder.DRAWS)
         if settings.wandb.mode != "disabled" and not settings.wandb.ids:
             write_csv(stand_ins(findings.evidence.table), draft / result_folder.WANDB_IDS)
@@ -288,14 +243,8 @@ def conclude(
 
 def _metrics(variant: Variant, findings: Findings, posteriors: Posteriors) -> dict[str, Any]:
     settings = variant.settings
-    return {
-        "format_version": FORMAT_VERSION,
-        **score(posteriors, findings.baselines, settings.report.group_by, settings.seed),
-        **findings.metrics,
-        "convergence": posteriors.convergence(),
-        "timings": findings.timings,
-        "notes": findings.notes,
-    }
+    scores = findings.scored(posteriors, settings.report.group_by, settings.seed)
+    return {"format_version": FORMAT_VERSION, **scores}
 
 
 def _write_early(variant: Variant, findings: Findings) -> None:

@@ -1,15 +1,13 @@
 """`task=doctor`: whether this installation can do its work, and the fix where it cannot."""
 
-import platform
 import shutil
 from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from intentinf.bayes.stan.toolchain import find_cmdstan, version_of
-from intentinf.environment import cache_dir
+from intentinf.environment import NOT_INSTALLED, cache_dir, installed_version, versions
 from intentinf.errors import IntentinfError
 from intentinf.pipeline import console
 from intentinf.pipeline.settings import Settings
@@ -20,11 +18,6 @@ PLUGINS = {
     "submitit": "hydra-submitit-launcher",
     "optuna": "hydra-optuna-sweeper",
 }
-LIBRARIES = (
-    *("intentinf", "torch", "pytorch-lightning", "cmdstanpy", "arviz"),
-    *("numpy", "scipy", "pandas", "scikit-learn", "hydra-core", "wandb"),
-)
-NOT_INSTALLED = "not installed"
 
 
 class Check(NamedTuple):
@@ -133,16 +126,3 @@ def _extras() -> Check:
         fix = f'to use them, run pip install ".[{",".join(missing)}]" in the checkout'
         return Check(NOTE, f"not installed: {', '.join(missing)}", fix)
     return Check(OK, ", ".join(PLUGINS))
-
-
-def installed_version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return NOT_INSTALLED
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {
-        name: installed_version(name) for name in LIBRARIES
-    }

@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from intentinf.atomic import atomic, write_json
 from intentinf.data.sequences import Sequences
 from intentinf.errors import InputError
+from intentinf.networks.config import NGramConfig
 from intentinf.pipeline import console, resources
 from intentinf.pipeline.result_folder import BASELINES, EVIDENCE, save_baselines
 from intentinf.pipeline.settings import Settings, fingerprint, select
@@ -166,6 +167,8 @@ def _train(
     from intentinf.reporting.wandb_runs import training_run
 
     destination = WorkFolder(settings.output_dir).wandb_destination(settings)
+    if settings.recipe.model["_target_"] == NGramConfig._target_:  # which has no curve to show
+        destination = replace(destination, settings=replace(settings.wandb, mode="disabled"))
     config = asdict(replace(settings, intention=intention or "all"))
     with training_run(destination, variant or settings.title, intention, config) as run:
         networks, summary = cohorts.trained(intention, folder, run.loggers)
@@ -184,10 +187,10 @@ def _train(
 
 def _cross_validate(sequences: Sequences, settings: Settings, folder: Path) -> dict[str, Any]:
     from intentinf.bayes.evidence_file import save_evidence
-    from intentinf.evaluation.cross_validation import cross_validate
+    from intentinf.evaluation.cross_validation import out_of_fold
 
     started = time.perf_counter()
-    evidence, baselines = cross_validate(
+    evidence, baselines = out_of_fold(
         sequences, settings.live_recipe, settings.user_folds, settings.baselines
     )
     save_evidence(evidence, folder / EVIDENCE)

@@ -110,6 +110,8 @@ class Launch:
                 swept_values(self.sweep.variants[variant.name][0], self.sweep.swept),
                 metrics,
                 variant.folder,
+                *variant.data_set,
+                validation=result_folder.load_validation(variant.folder),
             )
             for variant in finished
             if (metrics := read_json(variant.folder / result_folder.METRICS))

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from intentinf.atomic import atomic, file_digest, read_json, remove_drafts, staging, write_json
 from intentinf.data.ragged import Ragged
 from intentinf.errors import InputError
 from intentinf.pipeline.settings import OWN_CODE
+from intentinf.reporting.spreadsheet import read_csv
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,8 @@ METRICS = "metrics.json"
 EVIDENCE = "evidence.npz"
 BASELINES = "baselines.npz"
 TRAINING = "training.json"
+VALIDATION = "validation.csv"
+POOLED = "pooled.csv"
 DRAWS = "draws.nc"
 REPORT = "report.html"
 MODEL = "model"
@@ -31,10 +35,10 @@ WANDB_IDS = "wandb_ids.csv"
 BEFORE_SAMPLING = "before_sampling"  # no part of a complete result, so it may be deleted
 CONTENT = (
     *(POSTERIORS, METRICS, EVIDENCE, BASELINES, TRAINING, DRAWS, REPORT, MODEL, WANDB_IDS),
-    *("figures", "tables"),
+    *(VALIDATION, POOLED, "figures", "tables"),
 )
 MOST_DIFFERENCES = 5
-COMPARISON = ("comparison.csv", "comparison.html")
+COMPARISON = ("comparison.csv", "comparison.html", "comparison.tex")
 COMPARISONS_WRITTEN = ".comparisons.json"  # their checksums, by which we know our own
 
 
@@ -157,6 +161,11 @@ def load_baselines(path: Path, steps: Ragged) -> dict[str, Ragged]:
     if any(ragged.values.shape != steps.values.shape for ragged in baselines.values()):
         raise InputError(f"{path} belongs to other evidence; delete it, or set baselines=false.")
     return baselines
+
+
+def load_validation(folder: Path) -> pd.DataFrame | None:
+    path = folder / VALIDATION
+    return read_csv(path, ["person", "log_loss"]) if path.exists() else None
 
 
 def _content_of(folder: Path) -> list[str]:

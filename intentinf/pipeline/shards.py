@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from hydra.core.global_hydra import GlobalHydra
@@ -17,6 +17,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from intentinf.atomic import atomic
+from intentinf.bayes.pooled import Pooled
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.processes import in_workers
 from intentinf.bayes.sampler import Estimates
@@ -26,9 +27,12 @@ from intentinf.pipeline import console
 from intentinf.pipeline.settings import fingerprint
 from intentinf.pipeline.work import is_done, run_once
 
+if TYPE_CHECKING:
+    from intentinf.bayes.stan.study import Study, StudyFit
+
 logger = logging.getLogger(__name__)
 
-ESTIMATES, PARCEL = "estimates.npz", "shard.pickle"
+ESTIMATES, PARCEL, FIT = "estimates.npz", "shard.pickle", "fit.pickle"
 # Calls the function once in each of that many jobs, with the job's number.
 Launcher = Callable[[Callable[[int], None], int], None]
 
@@ -51,6 +55,23 @@ def sample(
         calls = (partial(_run, sampling.shard(number), folders[number]) for number in pending)
         list(in_workers(calls, len(pending), sampling.workers_for(pending)))
     return sampling.merge(map(_read, folders))
+
+
+def pool(study: "Study", identity: Any, parent: Path) -> Pooled:
+    """A job for each fraction."""
+
+    def fit(fraction: float) -> "StudyFit":
+        path = parent / fingerprint(identity, study.data(fraction), study.seed, fraction) / FIT
+
+        def work() -> dict[str, Any]:
+            with atomic(path) as draft:
+                draft.write_bytes(pickle.dumps(study.sample(fraction)))
+            return {}
+
+        run_once(path.parent, f"pooling at {fraction:g}", work)
+        return pickle.loads(path.read_bytes())
+
+    return study.merge(map(fit, study.inference.fractions))
 
 
 def launch(

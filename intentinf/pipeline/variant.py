@@ -8,20 +8,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from intentinf.atomic import file_digest
-from intentinf.bayes.evidence import Evidence
+from intentinf.atomic import file_digest, read_json
+from intentinf.bayes.config import pooling
+from intentinf.bayes.evidence import Evidence, column_named
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.bayes.probability import resolve_prior
 from intentinf.bayes.sampler import Sampler
-from intentinf.bayes.sampling import sampler_of
+from intentinf.bayes.sampling import sampler_of, with_column
 from intentinf.data.config import EventsConfig
+from intentinf.data.copies import fingerprints
 from intentinf.data.loading import load_sequences
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import Sequences
 from intentinf.data.sequences_file import sequences_digest
 from intentinf.errors import InputError
-from intentinf.pipeline.result_folder import EVIDENCE, MODEL, read_record
-from intentinf.pipeline.settings import OWN_CODE, Settings, code_digest, fingerprint, select_all
+from intentinf.pipeline.result_folder import EVIDENCE, METRICS, MODEL, read_record
+from intentinf.pipeline.settings import (
+    LEARNING_TASKS,
+    OWN_CODE,
+    Settings,
+    code_digest,
+    fingerprint,
+    select_all,
+)
 from intentinf.pipeline.work import dataset_key
 
 if TYPE_CHECKING:
@@ -41,11 +50,22 @@ class Variant:
     model: "Model | None" = None  # task=predict's
     evidence: Evidence | None = None  # task=infer's
     sampler: Sampler | None = None
-    notes: list[str] = field(default_factory=list)
+    sampler_config: Any = None
+    aliases: dict[str, str] = field(default_factory=dict)  # see `Schema.aliases`
 
     @property
     def folder(self) -> Path:
         return Path(self.settings.output_dir).expanduser() / self.name
+
+    @property
+    def data_set(self) -> tuple[str, str]:
+        """Its name, and a digest of the ids, actions and labels alone."""
+        if self.sequences is None:
+            return Path(str(self.settings.from_dir)).name, self.identity["the evidence"]
+        path, sequences = getattr(self.settings.dataset, "path", None), self.sequences
+        pairs = zip(fingerprints(sequences).tolist(), sequences.table["intention"], strict=True)
+        name = Path(path).name if path and sequences.name == "events" else sequences.name
+        return name, fingerprint(sorted(pairs), self.intentions)
 
 
 @dataclass
@@ -73,13 +93,13 @@ class Inputs:
         if len(variant.intentions) > 1:
             identity["intentions"] = variant.intentions
             resolve_prior(settings.inference.prior, variant.intentions)
-            variant.sampler = sampler_of(settings.live_sampler)
+            variant.sampler_config = with_column(settings.live_sampler, table, variant.aliases)
+            _check_study(variant)
+            variant.sampler = sampler_of(variant.sampler_config)
             if target := identity["sampler"].get("_target_"):
                 identity["sampler"]["the code"] = code_digest(target)
-        if settings.report.group_by:
-            from intentinf.evaluation.metrics import check_group_by
-
-            check_group_by(settings.report.group_by, table)
+        for column in settings.report.group_by:
+            column_named(column, table, variant.aliases, "report.group_by")
         return variant
 
     def _take_sequences(self, variant: Variant, selectors: list[Any]) -> pd.DataFrame:
@@ -114,7 +134,7 @@ class Inputs:
         if hasattr(dataset, "case_sensitive"):
             dataset = replace(dataset, case_sensitive=model.vocabulary.case_sensitive)
         sequences = self._read(variant, dataset, model.schema)
-        variant.notes = model.mismatches(sequences)
+        model.mismatches(sequences)  # which refuses a log that shares nothing with it
         return sequences.table
 
     def _read(self, variant: Variant, dataset: Any, saved: Schema | None = None) -> Sequences:
@@ -134,7 +154,19 @@ class Inputs:
                 logger.info("%s", note)
         sequences, variant.digest = self.data_sets[key]
         variant.sequences, variant.identity["the data"] = sequences, variant.digest
+        variant.aliases = sequences.schema.aliases
         return sequences
+
+
+def _check_study(variant: Variant) -> None:
+    """A study that is too large to pool is refused before its training, too."""
+    sequences, task = variant.sequences, variant.settings.task
+    if pooling(variant.sampler_config) and sequences is not None and task in LEARNING_TASKS:
+        from intentinf.bayes.stan.study import check_size
+
+        is_scored = sequences.is_training == (task == "cross_validate")
+        is_scored &= sequences.table["intention"].isin(variant.intentions).to_numpy()
+        check_size(sequences.lengths[is_scored], len(variant.intentions))
 
 
 def load_model(settings: Settings) -> "Model":
@@ -153,7 +185,7 @@ def _take_evidence(variant: Variant) -> pd.DataFrame:
     model = None
     if path.is_dir():
         read_record(path)
-        model = path / MODEL
+        model, variant.aliases = path / MODEL, read_json(path / METRICS).get("columns", {})
         if not (path / EVIDENCE).exists():
             inside = sorted(file.parent for file in path.glob(f"*/{EVIDENCE}"))
             fix = f"one of its variants, such as {inside[0]}" if inside else "a result folder"

@@ -39,6 +39,7 @@ class Calibration:
     without_cues: HeldOut | None = None  # the same sequences, with no times and no features
     # The held-out log loss of the prior alone, with the actions, and as each cue is added.
     log_losses: dict[str, float] = field(default_factory=dict)
+    sequence_ids: np.ndarray | None = None  # of the held-out sequences; they are never saved
     # A server asks for the same threshold in every session.
     _thresholds: dict[tuple[float, ...], Threshold] = field(default_factory=dict, init=False)
 
@@ -46,6 +47,13 @@ class Calibration:
     def validation_score(self) -> float | None:
         """The log loss of the probability on the held-out sequences, if there are any."""
         return self.held_out.log_loss(self.prior) if self.held_out else None
+
+    def validation_losses(self) -> pd.DataFrame | None:
+        """What the validation score is the mean of."""
+        if self.held_out is None or self.sequence_ids is None:
+            return None
+        columns = {"person": self.held_out.people, "log_loss": self.held_out.losses(self.prior)}
+        return pd.DataFrame({"sequence_id": self.sequence_ids, **columns})
 
     def pool(self, evidence: Evidence) -> Evidence:
         """The evidence with a pooled source, from which its probability then comes."""

@@ -53,9 +53,12 @@ class HeldOut:
         return self.log_likelihood.like(posterior(self.log_likelihood.values, prior))
 
     def log_loss(self, prior: np.ndarray) -> float:
-        """Over ten fractions of each sequence."""
+        return float(self.losses(prior).mean())
+
+    def losses(self, prior: np.ndarray) -> np.ndarray:
+        """Each sequence's, over ten fractions."""
         seen = prefix_lengths(self.misfit.lengths, TEN_FRACTIONS)
-        return float(surprise(self.probability(prior).at_prefixes(seen), self.labels).mean())
+        return surprise(self.probability(prior).at_prefixes(seen), self.labels).mean(axis=1)
 
     def novelty(self, misfit: ArrayLike, n_actions: int) -> Any:
         """The part of held-out sequences that fitted better after as many actions."""

@@ -1,7 +1,7 @@
 """A trained model, as users hold it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from intentinf.bayes.config import InferenceConfig, SamplerChoice, check_alpha
+from intentinf.bayes.config import InferenceConfig, SamplerChoice, check_alpha, pooling
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.data.copies import fingerprints
@@ -113,11 +113,17 @@ class Model:
         """
         from intentinf.recognition.prediction import predict
 
-        reading = {"case_sensitive": self.vocabulary.case_sensitive, **reading}
-        sequences = read_events(events, reading, for_training=False, saved=self.schema)
+        if pooling(sampler):
+            raise InputError("pool_by reads the labels, so it is for intentinf.evaluate.")
+        sequences = self.read(events, reading)
         for note in self.mismatches(sequences):
             logger.warning("%s", note)
         return predict(self, sequences, prior, fractions, switch_rate, alpha, sampler, seed)
+
+    def read(self, events: Events, reading: Mapping[str, Any]) -> Sequences:
+        """As its training log was read, but for these keys."""
+        reading = {"case_sensitive": self.vocabulary.case_sensitive, **reading}
+        return read_events(events, reading, for_training=False, saved=self.schema)
 
     def track(
         self,

@@ -6,10 +6,13 @@ import numpy as np
 
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.data.labels import counted
+from intentinf.evaluation.intervals import Difference
+from intentinf.evaluation.scores import SURE
 from intentinf.recognition.config import TrackerConfig
 from intentinf.reporting.results import Results
 
 TRUSTED = 0.9
+_FEWEST_SURE, _LEAST_SURE = 30, 0.1  # answers, and part of them, for their accuracy to tell much
 LIVE_ERROR_RATE = TrackerConfig.error_rate
 
 
@@ -22,7 +25,9 @@ class Card(NamedTuple):
 class Confusion(NamedTuple):
     truth: str
     answer: str
-    rate: float  # of the true intention's prefixes
+    rate: float  # of the true intention's answers, one for each sequence and fraction
+    times: float
+    out_of: float
     at_the_end: float  # sequences, at the last fraction
 
 
@@ -34,7 +39,7 @@ def confusions(metrics: dict[str, Any], most: int = 8) -> list[Confusion]:
     names, last = metrics["intentions"], metrics["confusion"]["last_fraction"]
     worst = (divmod(cell, len(names)) for cell in np.argsort(-rates, None, "stable")[:most])
     return [
-        Confusion(names[i], names[j], float(rates[i, j]), last[i][j])
+        Confusion(names[i], names[j], float(rates[i, j]), counts[i, j], counts[i].sum(), last[i][j])
         for i, j in worst
         if rates[i, j] > 0
     ]
@@ -77,7 +82,7 @@ def copies(metrics: dict[str, Any]) -> str:
     if not (n_copies := metrics.get("n_copies")):
         return ""
     return (
-        f"{n_copies:,} of the {metrics['n_scored']:,} test sequences also occur in training, and "
+        f"{n_copies:,} of the {metrics['n_scored']:,} scored sequences also occur in training, and "
         "are too long to match by chance; if they are copies, the scores are too good."
     )
 
@@ -100,20 +105,25 @@ def spoken(name: str) -> str:
     return name.replace("_", " ")
 
 
+def _few(count: float) -> str:
+    """A tie divides an answer, so a count may be a fraction."""
+    return f"{round(count, 1):,.10g}"
+
+
 def _accuracy(metrics: dict[str, Any]) -> Card:
-    rows = metrics["by_fraction"]
-    ends = ", and ".join(
+    rows, splits = metrics["by_fraction"], metrics["by_split"]
+    ends = " and ".join(
         f"{row['accuracy']:.1%} after {percent(row['fraction'])}"
         for row in rows[:1] + rows[1:][-1:]
     )
     sizes = [sum(row) for row in metrics["confusion"]["last_fraction"]]
-    commonest = max(sizes) / sum(sizes)
+    together = f" of {len(splits)} splits together" if len(splits) > 1 else ""
     return Card(
         "How often is it right?",
         f"{metrics['overall']['accuracy']:.1%}",
-        f"The mean over {counted(len(rows), 'fraction')} of "
-        f"{counted(metrics['n_scored'], 'test sequence')}: "
-        f"{ends} of the actions. Always guessing the commonest intention gets {commonest:.0%}. "
+        f"It answered at {counted(len(rows), 'point')} in each of "
+        f"{counted(metrics['n_scored'], 'new sequence')}{together}. It is right {ends} of the "
+        f"actions. Always guessing the commonest intention gets {max(sizes) / sum(sizes):.0%}. "
         f"{copies(metrics)}".rstrip(),
     )
 
@@ -123,16 +133,20 @@ def _earliness(results: Results) -> Card:
     rows = results.metrics["by_fraction"]
     first = max((k + 1 for k, row in enumerate(rows) if row["accuracy"] < TRUSTED), default=0)
     opening = results.metrics["by_step"][0]["accuracy"]
-    more = f"After one action it is {opening:.0%}.{_live(results.metrics)}"
+    more = f"After one action it is right {opening:.0%} of the time.{_live(results.metrics)}"
     if first == len(rows):
-        last = f"{rows[-1]['accuracy']:.1%} after {percent(rows[-1]['fraction'])} of the actions"
-        return Card(question, f"Not to {TRUSTED:.0%}", f"Accuracy is {last}. {more}")
+        last = (
+            f"{percent(rows[-1]['fraction'])} of the actions it is right {rows[-1]['accuracy']:.1%}"
+        )
+        return Card(
+            question, f"It stays below {TRUSTED:.0%}", f"Even after {last} of the time. {more}"
+        )
     seen = round(np.median(results.posteriors.n_observed[results.labels >= 0, first]))
     return Card(
         question,
         f"After {percent(rows[first]['fraction'])}",
-        f"From that part of a sequence on (typically {counted(seen, 'action')}), accuracy stays at "
-        f"{TRUSTED:.0%} or more. {more}",
+        f"Once it has seen that part of a sequence (typically {counted(seen, 'action')}), it is "
+        f"right at least {TRUSTED:.0%} of the time. {more}",
     )
 
 
@@ -140,22 +154,27 @@ def _live(metrics: dict[str, Any]) -> str:
     """A live tracker cannot know what part of a sequence it has seen, so it has its own rule."""
     for rule in metrics.get("decisions", []):
         if rule["error_rate"] == LIVE_ERROR_RATE and rule["decided"]:
+            excess = ", which is more than allowed" * (rule["error"] > LIVE_ERROR_RATE)
             return (
-                f" Live, allowed {LIVE_ERROR_RATE:.0%} errors, it decides {rule['decided']:.0%} of "
-                f"sequences, after {rule['mean_actions_seen']:.1f} actions on average, "
-                f"and {rule['error']:.0%} of those wrongly."
+                f" A live tracker that may err in {LIVE_ERROR_RATE:.0%} of its decisions decides "
+                f"{rule['decided']:.0%} of sequences, after {rule['mean_actions_seen']:.1f} "
+                f"actions on average. It is wrong in {rule['error']:.0%} of them{excess}."
             )
     return ""
 
 
 def _calibration(metrics: dict[str, Any]) -> Card:
-    overall, surest = metrics["overall"], metrics["reliability"][-1]
+    overall, n, right = metrics["overall"], metrics["when_sure"]["n"], metrics["when_sure"]["right"]
+    part = n / overall["n"]
+    is_telling = n >= _FEWEST_SURE and part >= _LEAST_SURE
+    outcome = f", and {right:,.0f} of those are right" if n else ""
     return Card(
         "Is it right when it is sure?",
-        f"{surest['accuracy']:.1%}",
-        f"Its surest {surest['n'] / overall['n']:.0%} of answers claim {surest['confidence']:.1%} "
-        f"on average. The calibration error is {overall['calibration_error']:.3f}; chance alone "
-        f"would give about {overall['calibration_noise']:.3f}.",
+        f"{right / n:.1%}" if is_telling else "It is seldom sure" if n else "It is never sure",
+        f"It gives a probability of {SURE:.0%} or more in {n:,} of its {overall['n']:,} answers "
+        f"({part:.0%}){outcome}. Over all answers, what it claims and how often it is right differ "
+        f"by {100 * overall['calibration_error']:.1f} points; chance alone would make that about "
+        f"{100 * overall['calibration_noise']:.1f}.",
     )
 
 
@@ -163,29 +182,36 @@ def _confusion(metrics: dict[str, Any]) -> Card:
     question = "What gets confused?"
     worst = confusions(metrics, most=3)
     if not worst:
-        return Card(question, "Nothing", "No answer was wrong, at any fraction.")
-    first, *others = worst
-    more = "".join(f"; {one.truth} for {one.answer} in {one.rate:.0%}" for one in others)
-    by_the_end = "" if any(one.at_the_end for one in worst) else " By the end, never."
+        return Card(question, "Nothing", "No answer was wrong, at any point.")
+    mistakes = "; ".join(
+        f"{one.truth} is taken for {one.answer} in {_few(one.times)} of {one.out_of:,.0f} answers"
+        for one in worst
+    )
+    left, last = sum(one.at_the_end for one in worst), metrics["by_fraction"][-1]["fraction"]
+    ending = f"{_few(left)} of those sequences {'is' if left == 1 else 'are'} still wrong"
     return Card(
         question,
         # The mark keeps two right-to-left names from trading places around the arrow.
-        f"{first.truth}\N{LEFT-TO-RIGHT MARK} → {first.answer}",
-        f"Over all fractions, {first.truth} is taken for {first.answer} in {first.rate:.0%} of "
-        f"its answers{more}.{by_the_end}",
+        f"{worst[0].truth}\N{LEFT-TO-RIGHT MARK} → {worst[0].answer}",
+        f"The commonest mistakes: {mistakes}. After {percent(last)} of the actions, "
+        f"{ending if left else 'none of these mistakes is left'}.",
     )
 
 
 def _against_baselines(metrics: dict[str, Any]) -> Card:
-    baselines = metrics["baselines"]
+    baselines, ours = metrics["baselines"], metrics["overall"]
     name = min(baselines, key=lambda name: baselines[name]["overall"]["log_loss"])
-    theirs, gap = baselines[name]["overall"], baselines[name]["ours_minus_baseline"]["log_loss"]
+    theirs, gaps = baselines[name]["overall"], baselines[name]["ours_minus_baseline"]
+    by_loss, by_accuracy = -Difference(**gaps["log_loss"]).sign, Difference(**gaps["accuracy"]).sign
+    words = {1: "better", 0: "a tie", -1: "worse"}
+    answer = f"Log loss is {words[by_loss]}, accuracy {words[by_accuracy]}"
+    alike = {1: "Yes", 0: "Too close to call", -1: "No"}
     return Card(
         "Does it beat a plain classifier?",
-        "Yes" if gap["high"] < 0 else "No" if gap["low"] > 0 else "Too close to call",
-        f"Log loss {metrics['overall']['log_loss']:.3f} against {theirs['log_loss']:.3f} for "
-        f"{spoken(name)}, the best baseline (difference {gap['low']:+.3f} to "
-        f"{gap['high']:+.3f}), which is right {theirs['accuracy']:.1%} of the time.",
+        alike[by_loss] if by_loss == by_accuracy else answer,
+        f"The best of them is {spoken(name)}. Our log loss is {ours['log_loss']:.3f} against its "
+        f"{theirs['log_loss']:.3f}, where lower is better. Our accuracy is {ours['accuracy']:.1%} "
+        f"against {theirs['accuracy']:.1%}. A difference within its 90% interval counts as a tie.",
     )
 
 

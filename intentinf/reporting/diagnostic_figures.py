@@ -8,11 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.reporting import style
+from intentinf.reporting.cards import percent
 from intentinf.reporting.style import Drawing
 
-WORST_POSTERIORS = 3
 MOST_CURVES = 24
-_RANK_BINS = 20
 MOST_ACTIONS = 24
 MOST_SPLITS = 5
 
@@ -39,41 +38,36 @@ def convergence(posteriors: Posteriors) -> Drawing | None:
     return Drawing("convergence", "R-hat and effective sample size", caption, figure)
 
 
+def suspects(posteriors: Posteriors) -> pd.DataFrame:
+    """The worst posteriors, each at its share with the highest R-hat."""
+    evidence, rows = posteriors.evidence, []
+    for sequence, fraction, _ in posteriors.suspects:
+        at = sequence, fraction, posteriors.rhat[sequence, fraction].argmax()
+        ess = min(posteriors.ess_bulk[at], posteriors.ess_tail[at])
+        names = evidence.table["sequence_id"].iloc[sequence], evidence.intentions[at[2]]
+        rows.append((*names, posteriors.fractions[fraction], posteriors.rhat[at], ess))
+    return pd.DataFrame(rows, columns=["sequence_id", "intention", "fraction", "rhat", "ess"])
+
+
 def ranks(posteriors: Posteriors) -> Drawing | None:
-    if posteriors.draws is None or not posteriors.draws.sizes["sequence"]:
+    if not posteriors.suspects:
         return None
-    draws = posteriors.draws["share"]
-    # Identical sequences share their draws, and one plot of them is enough.
-    repeats = draws.isel(chain=0, draw=0).to_pandas().duplicated().to_numpy()
-    worst = draws.isel(sequence=np.flatnonzero(~repeats)[:WORST_POSTERIORS])
-    figure, panels = style.panels(worst.sizes["sequence"], WORST_POSTERIORS, 1.5)
-    for index, axes in enumerate(panels):
-        share = worst.isel(sequence=index).transpose("intention", "chain", "draw")
-        counts = rank_counts(share.to_numpy())
-        chosen = counts.var(axis=(1, 2)).argmax()
-        for chain, heights in enumerate(counts[chosen] / counts.mean() * 0.55):
-            edges = np.linspace(0, 1, _RANK_BINS + 1)
+    figure, panels = style.panels(len(posteriors.suspects), 3, 1.5)
+    named = suspects(posteriors).itertuples(index=False)
+    for axes, (*_, counts), (sequence, intention, fraction, *_) in zip(
+        panels, posteriors.suspects, named, strict=True
+    ):
+        edges, chains = np.linspace(0, 1, counts.shape[1] + 1), np.arange(len(counts))
+        for chain, heights in enumerate(counts / counts.mean() * 0.55):
             axes.stairs(chain + heights, edges, baseline=chain, fill=True, color=style.BLUE)
-        chains = np.arange(share.sizes["chain"])
         axes.hlines(chains + 0.55, 0, 1, color=style.INK, lw=0.6, ls="--")
-        names = (share["sequence"].item(), share["intention"][chosen].item())
-        axes.set(title=": ".join(style.short(str(name), 18) for name in names), xticks=[])
-        axes.set_xlabel("rank among all draws")
+        title = f"{style.short(sequence, 14)} at {percent(fraction)}: {style.short(intention, 14)}"
+        axes.set(title=title, xticks=[], xlabel="rank among all draws")
         axes.set_yticks(chains + 0.3, [str(chain + 1) for chain in chains])
         axes.grid(False)
     panels[0].set_ylabel("chain")
-    caption = (
-        "The whole sequences with the worst diagnostics, each at its least even share. "
-        "Chains that mix well fill every rank up to the dashed line."
-    )
+    caption = "Chains that mix well fill every rank up to the dashed line."
     return Drawing("ranks", "Rank plots of the worst posteriors", caption, figure)
-
-
-def rank_counts(draws: np.ndarray) -> np.ndarray:
-    """For intentions × chains × draws: how many of a chain's draws fall in each bin of ranks."""
-    pooled = draws.reshape(len(draws), -1)
-    bins = pooled.argsort().argsort().reshape(draws.shape) * _RANK_BINS // pooled.shape[1]
-    return (bins[..., None] == np.arange(_RANK_BINS)).sum(axis=2)
 
 
 def training_curves(curves: Mapping[str, Sequence[dict[str, float]]]) -> Drawing | None:
@@ -149,4 +143,4 @@ def telling_actions(counts: pd.DataFrame) -> Drawing | None:
         caption += f" {len(chosen)} of {len(candidates)} such actions are drawn."
     if len(splits) < counts["split"].nunique():
         caption += f" Only the first {len(splits)} splits are drawn."
-    return Drawing("telling_actions", "Telling actions", caption, figure, names_actions=True)
+    return Drawing("telling_actions", "Telling actions", caption, figure, is_private=True)

@@ -1,5 +1,6 @@
 """What the page's sequence explorer shows: beliefs step by step, and the reasons for them."""
 
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from intentinf.bayes.probability import surprise
 from intentinf.data.sequences import Sequences
 from intentinf.evaluation.scores import credit, leaders
+from intentinf.reporting.cards import confusions
 from intentinf.reporting.results import Results
 from intentinf.reporting.shares import strongest_rival
 from intentinf.reporting.style import short
@@ -19,66 +21,96 @@ if TYPE_CHECKING:
 MOST_SEQUENCES = 300
 MOST_STEPS = 150
 MOST_LINES = 5
+_PER_MISTAKE = 10
 _MOST_CUES, _FELT = 2, 0.1  # at one step, and nats
 _VISIBLE = 0.02
 _LARGEST_WEIGHT = 20.0  # nats; stands in for an intention being ruled out
 
 
 def explorer_data(results: Results) -> dict[str, Any]:
-    evidence = results.evidence
-    beliefs = evidence.probability(results.posteriors.prior)
-    final = beliefs.values[beliefs.offsets[1:] - 1]
-    labelled = results.labels >= 0
-    # An unlabelled sequence is judged against its own final answer.
-    focus = np.where(labelled, results.labels, final.argmax(axis=1))
-    astray = beliefs.like(credit(beliefs.values, focus[beliefs.owners]) < 1)
-    wrong = labelled & astray.values[beliefs.offsets[1:] - 1]
-    ever_wrong = labelled & (np.bincount(beliefs.owners, astray.values) > 0)
-    doubt = np.bincount(beliefs.owners, surprise(beliefs.values, focus[beliefs.owners]))
-    order = np.lexsort((-doubt / beliefs.lengths, ~ever_wrong, ~wrong))[:MOST_SEQUENCES]
+    """`sequences` are each told against their main rival, and `others` against the rival of one of
+    the commonest mistakes."""
+    evidence, stories = results.evidence, _Stories(results)
+    pairs = [(int(index), stories.rival(index)) for index in stories.order[:MOST_SEQUENCES]]
+    others = []
+    for one in confusions(results.metrics) if results.metrics["n_scored"] else []:
+        truth, answer = map(evidence.intentions.index, (one.truth, one.answer))
+        mistaken = ((int(index), answer) for index in stories.taken_for(truth, answer))
+        others += [pair for pair in islice(mistaken, _PER_MISTAKE) if pair not in pairs]
+    shown = np.array([index for index, _ in pairs + others])
+    cues = _Cues(*results.explained, shown) if results.explained else None
+    told = [stories.tell(*pair, cues, number) for number, pair in enumerate(pairs + others)]
+    return {
+        "intentions": evidence.intentions,
+        "actions": list(stories.names),
+        "sequences": told[: len(pairs)],
+        "others": told[len(pairs) :],
+    }
 
-    precedents = _Precedents(results.sequences, results) if results.sequences is not None else None
-    names: dict[str, int] = {}
-    sequences = []
-    cues = _Cues(*results.explained, order) if results.explained else None
-    for number, index in enumerate(order):
-        belief, mistaken = beliefs[index], np.flatnonzero(astray[index])
-        contested = [-1] if wrong[index] else mistaken if len(mistaken) else slice(None)
-        against = belief[contested].sum(axis=0)
-        pair = [int(focus[index]), int(strongest_rival(against[None], focus[[index]])[0])]
-        peaks = belief.max(axis=0)
+
+class _Stories:
+    def __init__(self, results: Results) -> None:
+        self.results, self.names = results, dict[str, int]()
+        self.beliefs = beliefs = results.evidence.probability(results.posteriors.prior)
+        self.labelled, last = results.labels >= 0, beliefs.offsets[1:] - 1
+        # An unlabelled sequence is judged against its own final answer.
+        self.focus = np.where(self.labelled, results.labels, beliefs.values[last].argmax(axis=1))
+        self.astray = beliefs.like(credit(beliefs.values, self.focus[beliefs.owners]) < 1)
+        self.wrong = self.labelled & self.astray.values[last]
+        ever_wrong = self.labelled & (np.bincount(beliefs.owners, self.astray.values) > 0)
+        doubt = np.bincount(beliefs.owners, surprise(beliefs.values, self.focus[beliefs.owners]))
+        self.order = np.lexsort((-doubt / beliefs.lengths, ~ever_wrong, ~self.wrong))
+        self.precedents = (
+            None if results.sequences is None else _Precedents(results.sequences, results)
+        )
+
+    def rival(self, index: int) -> int:
+        mistaken = np.flatnonzero(self.astray[index])
+        contested = [-1] if self.wrong[index] else mistaken if len(mistaken) else slice(None)
+        against = self.beliefs[index][contested].sum(axis=0)
+        return int(strongest_rival(against[None], self.focus[[index]])[0])
+
+    def taken_for(self, truth: int, answer: int) -> np.ndarray:
+        own = self.order[self.results.labels[self.order] == truth]
+        return own[leaders(self.results.posteriors.probability[own])[..., answer].any(axis=1)]
+
+    def tell(self, index: int, rival: int, cues: "_Cues | None", number: int) -> dict[str, Any]:
+        evidence, belief = self.results.evidence, self.beliefs[index]
+        pair, peaks, ahead = [int(self.focus[index]), rival], belief.max(axis=0), leaders(belief)
         contenders = np.argsort(-peaks)[: np.count_nonzero(peaks >= _VISIBLE)]
-        lines = list(dict.fromkeys(pair + contenders.tolist()))[:MOST_LINES]
-        weights = _weights(results, index, pair)
-        steps = _telling_steps(weights)
-        row = evidence.table.iloc[index]
+        winner = int(strongest_rival(belief[-1:], self.focus[[index]])[0])
+        lines = list(
+            dict.fromkeys([*pair, *[winner] * int(self.wrong[index]), *contenders.tolist()])
+        )
+        weights = _weights(self.results, index, pair)
+        steps, row = _telling_steps(weights), evidence.table.iloc[index]
+        lines = lines[:MOST_LINES]
         entry = {
             "id": row["sequence_id"],
             "user": row["user"],
             "split": row["split"],
-            "labelled": bool(labelled[index]),
-            "wrong": bool(wrong[index]),
-            "tied": bool(0 < leaders(final[index])[pair[0]] < 1),
-            "leadsFrom": int(mistaken.max(initial=-1)) + 2,
-            "answers": np.flatnonzero(leaders(belief).any(axis=0)).tolist(),
+            "labelled": bool(self.labelled[index]),
+            "wrong": bool(self.wrong[index]),
+            "winner": lines.index(winner) if self.wrong[index] else 0,
+            "tied": bool(0 < ahead[-1, pair[0]] < 1),
+            "leadsFrom": int(np.flatnonzero(self.astray[index]).max(initial=-1)) + 2,
+            "rivalLeadsUntil": int(np.flatnonzero(ahead[:, rival]).max(initial=-1)) + 1,
             "lines": lines,
             "steps": (steps + 1).tolist(),
-            "permille": np.rint(1000 * belief[np.ix_(steps, lines)].T).astype(int).tolist(),
+            "permille": np.rint(1000 * belief[steps][:, lines].T).astype(int).tolist(),
             "weights": weights[steps].round(2).tolist(),
         }
         if evidence.actions is not None and evidence.action_names:
             actions = evidence.actions[index]
-            spelt = (evidence.action_names[action] for action in actions[steps])
-            entry["actions"] = [names.setdefault(short(name, 100), len(names)) for name in spelt]
-            if precedents is not None and precedents.sizes[pair].all():
-                entry["training"] = precedents.of(actions, steps, pair)
+            entry["actions"] = [self._number(evidence.action_names[a]) for a in actions[steps]]
+            if self.precedents and self.precedents.sizes[pair].all():
+                entry["training"] = self.precedents.of(actions, steps, pair)
         if cues is not None and (parts := cues.of(number, steps, pair)):
-            entry["cues"] = [
-                [(names.setdefault(short(phrase, 100), len(names)), pull) for phrase, pull in step]
-                for step in parts
-            ]
-        sequences.append(entry)
-    return {"intentions": evidence.intentions, "actions": list(names), "sequences": sequences}
+            entry["cues"] = [[(self._number(text), pull) for text, pull in step] for step in parts]
+        return entry
+
+    def _number(self, text: str) -> int:
+        return self.names.setdefault(short(text, 100), len(self.names))
 
 
 def _weights(results: Results, index: int, pair: list[int]) -> np.ndarray:

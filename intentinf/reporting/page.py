@@ -7,6 +7,7 @@ import pandas as pd
 import yaml
 
 from intentinf.reporting.cards import cards, confusions, convergence, unscored
+from intentinf.reporting.diagnostic_figures import suspects
 from intentinf.reporting.exhibits import Exhibits, make_exhibits
 from intentinf.reporting.explorer import explorer_data
 from intentinf.reporting.rendering import write_page
@@ -15,12 +16,14 @@ from intentinf.reporting.results import Results
 MOST_ROWS = 100
 
 
-def write_report(results: Results, folder: Path, save_figures: bool = True) -> Exhibits:
+def write_report(
+    results: Results, folder: Path, save_figures: bool = True, name: str = "report.html"
+) -> Exhibits:
     exhibits = make_exhibits(results, folder if save_figures else None)
     metrics = results.metrics
     write_page(
         "report.html",
-        folder / "report.html",
+        folder / name,
         title=_title(results),
         results=results,
         metrics=metrics,
@@ -31,6 +34,9 @@ def write_report(results: Results, folder: Path, save_figures: bool = True) -> E
         charts={chart.name: chart for chart in exhibits.charts},
         tables={table.name: table.frame for table in exhibits.tables},
         splits=exhibits.splits,
+        groups=exhibits.groups,
+        pooled=results.posteriors.pooled,
+        suspects=suspects(results.posteriors),
         flagged=_flagged(results),
         explorer=explorer_data(results),
         config=yaml.safe_dump(results.config, allow_unicode=True, sort_keys=False),

@@ -39,7 +39,11 @@ def without_ids(results: Results) -> Results:
         drawn = numbers["sequence_id"][draws["sequence"].to_numpy()]
         draws = draws.assign_coords(sequence=drawn.to_numpy(dtype=object))
     evidence = replace(results.evidence, table=table)
-    return replace(results, posteriors=replace(results.posteriors, evidence=evidence, draws=draws))
+    if (pooled := results.posteriors.pooled) and pooled.column in numbers:
+        groups = pooled.cells["group"].map(numbers[pooled.column])
+        pooled = replace(pooled, cells=pooled.cells.assign(group=groups))
+    posteriors = replace(results.posteriors, evidence=evidence, draws=draws, pooled=pooled)
+    return replace(results, posteriors=posteriors)
 
 
 def shareable(value: Any, *, ids: bool, key: str = "") -> Any:

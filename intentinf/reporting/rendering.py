@@ -1,5 +1,6 @@
 """Templates to one-file pages."""
 
+import re
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,11 @@ from intentinf.reporting.cards import percent, spoken
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(rendered(template, **context), encoding="utf-8")
+
+
+def rendered(template: str, **context: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("intentinf.reporting"),
         autoescape=True,
@@ -23,9 +29,9 @@ def write_page(template: str, path: Path, **context: Any) -> None:
     environment.filters.update(
         base64=lambda content: b64encode(content).decode(),
         fixed=lambda value, spec=".3f": "–" if value is None else format(value, spec),
+        points=lambda svg: re.search(rb'width="([\d.]+)pt"', svg)[1].decode(),  # type: ignore[index]
         counted=counted,
         percent=percent,
         spoken=spoken,
     )
-    with atomic(path) as draft:
-        draft.write_text(environment.get_template(template).render(context), encoding="utf-8")
+    return environment.get_template(template).render(context)

@@ -14,6 +14,7 @@ from intentinf.reporting.cards import spoken
 from intentinf.reporting.style import Drawing
 
 MOST_CONFUSED = 24
+MOST_GROUPS = 100
 FEWEST_SEQUENCES_PER_STEP = 10
 
 
@@ -28,6 +29,9 @@ def scores_by_fraction(metrics: dict[str, Any]) -> Drawing:
         by_step = pd.DataFrame([row for row in method["by_step"] if row["n"] >= enough])
         accuracy.plot(by_fraction["fraction"], by_fraction["accuracy"], **look)
         loss.plot(by_fraction["fraction"], by_fraction["log_loss"], **look)
+        if not index:
+            _band(accuracy, by_fraction, "fraction", look["color"])
+            _band(steps, by_step, "n_observed", look["color"])
         every = max(1, len(by_step) // 10)
         steps.plot(by_step["n_observed"], by_step["accuracy"], markevery=every, **look)
     _over_fractions(accuracy, "Accuracy")
@@ -40,8 +44,9 @@ def scores_by_fraction(metrics: dict[str, Any]) -> Drawing:
     loss.set_ylim(bottom=0)
     style.legend(figure, accuracy.lines, [spoken(name) for name in methods])
     caption = (
-        "A fraction is rounded up to whole actions, which flatters short sequences. The third "
-        f"panel counts actions instead, as far as {enough} or more sequences go."
+        "The band is a 90% interval of our accuracy. A fraction is rounded up to whole actions, "
+        "which flatters short sequences, so the third panel counts actions instead. It stops where "
+        f"fewer than {enough} sequences are that long."
     )
     return Drawing("scores_by_fraction", "Accuracy and log loss as actions arrive", caption, figure)
 
@@ -56,7 +61,7 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
     margin = 0.45 + 0.085 * max(map(style.cell_len, names))
     side = float(np.clip(0.36 * len(shown), 2.4, 7.4))
     figure, (axes,) = style.panels(
-        1, 1, side, left=margin, below=0.2 + 0.75 * margin, width=margin + side + 0.25
+        1, 1, side, left=margin + 0.5, below=0.2 + 0.75 * margin, width=margin + side + 0.75
     )
     rates, errors = rates[np.ix_(shown, shown)], errors[np.ix_(shown, shown)]
     hits = np.ma.masked_equal(rates - errors, 0)
@@ -69,16 +74,20 @@ def confusion(metrics: dict[str, Any]) -> Drawing:
         axes.text(column, row, text, ha="center", va="center_baseline", color=colour, size=8.5)
     places = np.arange(len(shown))
     axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(places, names)
+    sizes = np.sum(metrics["confusion"]["last_fraction"], axis=1)[shown]
+    axes.set_yticks(places, [f"{name} ({n:,.0f})" for name, n in zip(names, sizes, strict=True)])
     axes.set(xlabel="answer", ylabel="true intention")
     axes.grid(False)
     axes.hlines(places - 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
     axes.vlines(places + 0.5, -0.5, len(shown) - 0.5, color=style.GRID, lw=0.6)
-    caption = "How often each true intention gets each answer, in percent, over all fractions."
+    caption = (
+        "How often each true intention gets each answer, in percent, over all fractions. Its "
+        "number of sequences is in brackets."
+    )
     if len(shown) < len(counts):
         caption += f" Only the {len(shown)} most confused of {len(counts)} intentions are drawn."
     if not totals[shown].all():
-        caption += " An empty row has no test sequence."
+        caption += " An empty row has no sequence."
     return Drawing("confusion", "Confusion matrix", caption, figure)
 
 
@@ -98,19 +107,36 @@ def reliability(metrics: dict[str, Any]) -> Drawing:
     return Drawing("reliability", "Reliability", caption, figure)
 
 
-def variants_by_fraction(curves: dict[str, pd.DataFrame]) -> Figure:
-    """The first variants have a colour and a name each; the others are grey."""
+def groups_by_fraction(column: str, suffix: str, parts: dict[str, Any]) -> Drawing:
+    shown = list(parts)[:MOST_GROUPS]
+    curves = {name or "(empty)": pd.DataFrame(parts[name]["by_fraction"]) for name in shown}
+    caption = "Accuracy has a 90% band."
+    if len(parts) > len(style.COLOURS):
+        caption += f" Groups after the seventh are grey, and at most {MOST_GROUPS} are drawn."
+    title, figure = f"Scores by {column} as actions arrive", curves_by_fraction(curves)
+    return Drawing(f"groups_{suffix}", title, caption, figure, is_private=True)
+
+
+def curves_by_fraction(curves: dict[str, pd.DataFrame], kind: str = "") -> Figure:
+    """The first curves have a colour, a name and a band each; the others are grey."""
     named = list(curves)[: len(style.COLOURS)]
     figure, panels = style.panels(2, 2, 2.5, top=style.legend_height(len(named), columns=2))
-    titles = {"accuracy": "Test accuracy", "log_loss": "Test log loss (lower is better)"}
+    titles = {"accuracy": "accuracy", "log_loss": "log loss (lower is better)"}
     for axes, (score, title) in zip(panels, titles.items(), strict=True):
         for index, curve in enumerate(curves.values()):
-            grey = {"color": style.FAINT, "zorder": 1}
-            axes.plot(curve[score], **(style.look(index) if index < len(named) else grey))
-        _over_fractions(axes, title)
+            look = style.look(index) if index < len(named) else {"color": style.FAINT, "zorder": 1}
+            axes.plot(curve["fraction"], curve[score], **look)
+            if score == "accuracy" and index < len(named) and "accuracy_low" in curve:
+                _band(axes, curve, "fraction", style.COLOURS[index])
+        _over_fractions(axes, (kind + title).capitalize())
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     style.legend(figure, panels[0].lines[: len(named)], named, columns=2)
     return figure
+
+
+def _band(axes: Axes, rows: pd.DataFrame, x: str, colour: str) -> None:
+    ends = rows["accuracy_low"], rows["accuracy_high"]
+    axes.fill_between(rows[x], *ends, color=colour, alpha=0.15, lw=0)
 
 
 def _over_fractions(axes: Axes, title: str) -> None:

@@ -1,10 +1,13 @@
 """The paper's figures of shares: per user (3 to 5), and by fraction (6, 7 and 9)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from intentinf.bayes.pooled import Pooled
 from intentinf.reporting import style
 from intentinf.reporting.cards import percent
 from intentinf.reporting.shares import SplitShares, strongest_rival
@@ -17,7 +20,9 @@ MOST_POINTS_PER_PANEL = 300
 _ROLES = ("true intention", "strongest rival")
 
 
-def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawing | None:
+def shares_by_user(
+    shares: SplitShares, suffix: str, *, appendix: bool, who: str = ""
+) -> Drawing | None:
     """Each user's first sequence of each intention or, for the appendix, all their others."""
     wanted = shares.is_first != appendix
     groups = {
@@ -33,7 +38,7 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
     every = n_intentions <= len(style.COLOURS) and widest * n_intentions <= MOST_POINTS_PER_PANEL
     keys = shares.intentions if every else _ROLES
     columns = min(len(groups), int(np.clip(150 // (widest * (len(keys) + 1)), 1, 4)))
-    who = "user" if (shares.table["user"] != "").any() else "sequence"
+    who = who or ("user" if (shares.table["user"] != "").any() else "sequence")
     letters = max(style.cell_len(style.short(user, 14)) for user in shares.users[wanted]) * named
     slanted = (letters + 1) * widest * columns > 130
     below, top = 0.55 + 0.05 * letters * slanted, style.legend_height(len(keys))
@@ -66,6 +71,21 @@ def shares_by_user(shares: SplitShares, suffix: str, *, appendix: bool) -> Drawi
     title = "Shares in each user's other sequences" if appendix else f"Shares per {who}"
     name = "shares_other_sequences" if appendix else "shares_by_user"
     return Drawing(f"{name}_{suffix}", title, caption + _left_out(shares), figure)
+
+
+def pooled_shares(pooled: Pooled) -> Drawing | None:
+    """The figure per user, with a cell in the place of a sequence."""
+    if (share := pooled.group_share) is None:
+        return None
+    table = pooled.cells.assign(user=pooled.cells["group"], sequence_id="")
+    labels = pd.Index(pooled.intentions).get_indexer(pd.Index(table["true_intention"]))
+    fractions = pooled.parameters["fraction"].unique()
+    cells = SplitShares("", pooled.intentions, fractions, table, labels, share, share[:, -1, :, 0])
+    drawing = shares_by_user(cells, "", appendix=False, who=style.short(pooled.column))
+    assert drawing is not None
+    style.mark(drawing.figure, "uses the labels", "left")
+    title = f"Shares per {pooled.column}, from all sequences together"
+    return replace(drawing, name="pooled_shares", title=title, is_private=pooled.column != "user")
 
 
 def shares_by_fraction(shares: SplitShares, suffix: str) -> Drawing:

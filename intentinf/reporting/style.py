@@ -65,7 +65,7 @@ class Drawing:
     title: str
     caption: str
     figure: Figure
-    names_actions: bool = False
+    is_private: bool = False  # it names actions or values of the user's columns, so it stays local
 
 
 @contextmanager
@@ -144,10 +144,12 @@ def key(figure: Figure, names: Sequence[str]) -> None:
     legend(figure, [Line2D([], [], **look(place)) for place in range(len(names))], names)
 
 
-def mark_simulated(figure: Figure) -> None:
-    """A saved figure travels without the page that says so."""
-    corner = (1 - 0.25 / figure.get_figwidth(), 0.03 / figure.get_figheight())
-    figure.text(*corner, "simulated data", ha="right", va="bottom", color=MUTED, size=7.5)
+def mark(figure: Figure, text: str, side: str) -> None:
+    """In a lower corner. A saved figure travels without the page that says what it is."""
+    x, y = 0.25 / figure.get_figwidth(), 0.03 / figure.get_figheight()
+    figure.text(
+        x if side == "left" else 1 - x, y, text, ha=side, va="bottom", color=MUTED, size=7.5
+    )
 
 
 def percent_axis(axis: Any, ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> None:

@@ -29,6 +29,13 @@ def print_summary(results: Results, folder: Path) -> None:
         say(note)
     flagged = results.posteriors.flagged.any()
     say(f"Convergence: {convergence(results.posteriors).detail}", "yellow" if flagged else None)
+    if pooled := metrics.get("pooled"):
+        say(
+            f"Pooled model (uses the labels): R-hat at most {pooled['max_rhat']:.4f}, "
+            f"{counted(pooled['divergences'], 'divergence')}, {pooled['flagged']:,} of "
+            f"{counted(pooled['parameters'], 'number')} flagged.",
+            "yellow" if pooled["flagged"] or pooled["divergences"] else None,
+        )
     say(f"Results: {folder}")
     say(f"Report:  {folder / 'report.html'}")
 

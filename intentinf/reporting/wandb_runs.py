@@ -93,6 +93,7 @@ def summary_keys(results: Results) -> dict[str, Any]:
         "next_action_accuracy": metrics.get("next_action_accuracy"),
         "n_sequences": metrics["n_sequences"],
         "convergence": results.posteriors.convergence(),
+        "pooled": metrics.get("pooled"),
         "seconds": metrics.get("timings"),
         "split": {name: part["overall"] for name, part in metrics.get("by_split", {}).items()},
         "accuracy_at": {
@@ -148,16 +149,19 @@ def _log_media(run: Any, results: Results, exhibits: "Exhibits", ids: bool) -> N
     media: dict[str, Any] = {
         f"figures/{chart.name}": _image(chart.png, chart.title)
         for chart in exhibits.charts
-        if chart.png is not None and not chart.names_actions
+        if chart.png is not None and not chart.is_private
     }
     for name in ("rhat", "ess_bulk", "ess_tail"):
         values = getattr(posteriors, name)
         if (finite := values[np.isfinite(values)]).size:
             media[f"convergence/{name}"] = wandb.Histogram(finite.tolist())
 
-    frames = {table.name: table.frame for table in exhibits.tables if not table.names_actions}
+    frames = {table.name: table.frame for table in exhibits.tables if not table.is_private}
     columns = [*EVIDENCE_COLUMNS, "intention", *POSTERIOR_NUMBERS, "sampler"]
     frames["posteriors"] = posteriors.to_frame().filter(columns)
+    if posteriors.pooled:
+        frames["pooled_variables"] = posteriors.pooled.by_variable()
+        frames["pooled_parameters"] = posteriors.pooled.parameters
     for name, frame in frames.items():
         for key, part in _parts(name, frame).items():
             media[f"tables/{key}"] = _table(part)

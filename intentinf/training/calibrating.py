@@ -166,6 +166,7 @@ def fit_calibration(
         prior,
         without_cues=held_out[ACTIONS] if rehearsal.without_cues else None,
         log_losses={PRIOR: float(-np.log(prior[labels]).mean()), **log_losses},
+        sequence_ids=evidence.table["sequence_id"].to_numpy(),
     )
 
 

@@ -1,6 +1,7 @@
 """From sequences to a model: the jobs, and the assembly of what they trained."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from intentinf.data.copies import fingerprints, originals
 from intentinf.data.folds import people
 from intentinf.data.loading import Events, read_events
 from intentinf.data.sequences import Sequences
+from intentinf.environment import defaults_of, shipped
 from intentinf.errors import InputError
 from intentinf.networks.building import check_network
 from intentinf.networks.config import NETWORKS
@@ -42,7 +44,7 @@ def fit(
     model: str | type = "lstm",
     model_options: Options = None,
     sources: Sequence[str | type | Mapping[str, Any]] = tuple(SOURCES),
-    trainer: Options = None,
+    trainer: str | Options = None,
     calibration: Options = None,
     seed: int = 0,
     threads: int = 1,
@@ -51,36 +53,56 @@ def fit(
     """Train on every labelled sequence that the log does not mark for testing.
 
     Args:
-        events: A DataFrame, or the path of a log.
+        events: A table of pandas, polars or Arrow, or the path of a log.
         model: A built-in network's name, or your own subclass of `Network`.
-        model_options, trainer, calibration: The keys of those config sections.
+        model_options, trainer, calibration: The keys of those config sections. `trainer` may also
+            be the name of a choice, such as "quick".
         sources: Those beside the networks: built-in names, your own subclasses of `Source`, or
             dictionaries of a `_target_` and its options.
         seed: The same seed gives the same model as the command line.
         threads: For torch. Networks this small gain little from more, and stall on busy cores.
         reading: The keys of `dataset=events`, such as `action_column`.
     """
+    recipe = recipe_of(model, model_options, sources, trainer, calibration, seed)
+    sequences = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
+    with using_threads(threads):
+        return fit_sequences(sequences, recipe)
+
+
+def recipe_of(
+    model: str | type = "lstm",
+    model_options: Options = None,
+    sources: Sequence[str | type | Mapping[str, Any]] = tuple(SOURCES),
+    trainer: str | Options = None,
+    calibration: Options = None,
+    seed: int = 0,
+) -> Recipe:
     if not isinstance(model, str):
         network = {**(model_options or {}), "_target_": model}
     elif model in NETWORKS:
         network = asdict(_configure(NETWORKS[model], model_options))
     else:
         raise InputError(f"There is no model {model!r}; choose from {', '.join(NETWORKS)}.")
+    keys = _trainer_named(trainer) if isinstance(trainer, str) else trainer or {}
     recipe = Recipe(
         network,
-        _configure(TrainerConfig, TrainerConfig.keys_of(trainer or {})),
+        _configure(TrainerConfig, TrainerConfig.keys_of(keys)),
         _configure(CalibrationConfig, calibration),
         seed,
         list(map(_described, sources)),
     )
     check_recipe(recipe)
-    sequences = read_events(events, {"test_fraction": 0, **reading}, for_training=True)
-    callers_threads = torch.get_num_threads()
+    return recipe
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    callers = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        return fit_sequences(sequences, recipe)
+        yield
     finally:
-        torch.set_num_threads(callers_threads)
+        torch.set_num_threads(callers)
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -171,6 +193,13 @@ def _described(source: str | type | Mapping[str, Any]) -> dict[str, Any]:
     if built_in := SOURCES.get(str(given.get("_target_"))):
         return built_in | given | {"_target_": built_in["_target_"]}
     return given
+
+
+def _trainer_named(name: str) -> dict[str, Any]:
+    names = sorted(path.stem for path in shipped("conf").glob("trainer/*.yaml"))
+    if name not in names:
+        raise InputError(f"There is no trainer {name!r}; choose from {', '.join(names)}.")
+    return defaults_of(f"trainer/{name}")
 
 
 def _configure(config: type[Config], options: Options) -> Config:

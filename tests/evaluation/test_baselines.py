@@ -8,7 +8,7 @@ from intentinf.data.config import EventsConfig
 from intentinf.data.loading import load_sequences, read_events
 from intentinf.data.ragged import Ragged, prefix_lengths
 from intentinf.evaluation.baselines import PrefixCounts, baseline_probabilities
-from intentinf.evaluation.cross_validation import by_fold, cross_validate
+from intentinf.evaluation.cross_validation import by_fold, out_of_fold
 from intentinf.evaluation.model_metrics import model_metrics
 from intentinf.evaluation.scores import accuracy, log_loss
 from intentinf.networks.config import NGramConfig
@@ -44,7 +44,7 @@ def test_baselines_reach_their_reference_scores_on_breakfast(real_data):
 
 def test_cross_validation_scores_each_training_sequence_by_a_model_without_its_user():
     sequences = simulate(n_train=48, n_test=6)
-    evidence, baselines = cross_validate(sequences, Recipe(vars(NGramConfig())), 2, baselines=True)
+    evidence, baselines = out_of_fold(sequences, Recipe(vars(NGramConfig())), 2, baselines=True)
     assert sorted(evidence.table["sequence_id"]) == sorted(f"s{n}" for n in range(48))
     assert all((steps.offsets == evidence.log_p.offsets).all() for steps in baselines.values())
 

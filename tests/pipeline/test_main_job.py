@@ -90,6 +90,11 @@ def test_wandb_has_a_run_per_job_and_one_for_the_stage(main_job):
     assert len(list(main_job[0].glob("wandb/offline-run-*"))) == 4
 
 
+def test_an_ngram_has_no_training_run_in_wandb(tmp_path):
+    run(*TINY, "model=ngram", "wandb.mode=offline", "output_dir=out", cwd=tmp_path).ok()
+    assert len(list(tmp_path.glob("out/wandb/offline-run-*"))) == 1
+
+
 def test_the_key_to_wandbs_stand_ins_stays_in_the_result_folder(main_job):
     folder, _ = main_job
     key = read_csv(folder / "wandb_ids.csv").query("column == 'sequence_id'").set_index("stand_in")

@@ -47,9 +47,11 @@ def test_a_result_folder_gives_the_posteriors_that_it_holds(task, tmp_path):
     np.testing.assert_allclose(new["probability"], old["probability"], atol=1e-5)
     np.testing.assert_allclose(new["share_mean"], old["share_mean"], atol=0.02)
     if "infer" in task:
-        for key in ("overall", "validation_score"):
-            old_value = metrics(STORED / "result")[key]
-            assert metrics(tmp_path / "new")[key] == pytest.approx(old_value, abs=0.01)
+        then, now = (
+            scores["overall"] | {"validation_score": scores["validation_score"]}
+            for scores in (metrics(STORED / "result"), metrics(tmp_path / "new"))
+        )
+        assert {key: now[key] for key in then} == pytest.approx(then, abs=0.01)
         assert len(metrics(tmp_path / "new")["baselines"]) == 2
         assert metrics(tmp_path / "new")["decisions"] == metrics(STORED / "result")["decisions"]
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import rankdata
 
+from intentinf.bayes.stan.diagnostics import rank_counts
 from intentinf.reporting import share_figures, style
-from intentinf.reporting.diagnostic_figures import rank_counts
 from intentinf.reporting.exhibits import make_exhibits
 from intentinf.reporting.shares import SplitShares
 from intentinf.reporting.spreadsheet import read_csv

@@ -4,7 +4,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from intentinf.bayes.config import StanConfig
 from intentinf.data.sequences import Sequences
+from intentinf.evaluation.intervals import Difference
 from intentinf.evaluation.metrics import score
 from intentinf.reporting import explorer
 from intentinf.reporting.cards import cards
@@ -23,12 +25,13 @@ def open_report(browser, tmp_path):
     page.on("console", lambda message: troubles.append(message.text))
     page.on("request", lambda request: request.url == address or troubles.append(request.url))
 
-    def show(results):
+    def show(results, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
         write_report(results, tmp_path, save_figures=False)
         page.goto(address)
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        page.evaluate("document.querySelectorAll('#list button').forEach(one => one.click())")
+        page.evaluate("sequences.concat(others).forEach(one => open(one)); show()")
         return page
 
     yield show
@@ -54,8 +57,8 @@ def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
     answer = page.inner_text("#answer")
     assert "Simulated data" in answer
     # Of tea's six answers, two are ties and one is coffee.
-    assert "tea is taken for coffee in 33% of its answers" in answer
-    assert "Not to 90%" in answer
+    assert "tea is taken for coffee in 2 of 6 answers" in answer
+    assert "It stays below 90%" in answer
 
     page.click("text=see why")
     assert page.locator("#list b").all_inner_texts() == ["s9"]
@@ -68,7 +71,93 @@ def test_the_page_says_what_is_confused_and_why(open_report, kitchen):
     page.click("text=show all")
     assert page.locator("#list b").all_inner_texts() == ["s9", "s10", "s8"]
     page.fill("#search", "COFFEE")
-    assert page.locator("#list b").all_inner_texts() == ["s8"]
+    assert page.locator("#list b").all_inner_texts() == ["s9", "s8"]
+    page.fill("#search", "bag")
+    assert page.locator("#list b").all_inner_texts() == ["s10"]
+
+
+def test_the_explorer_names_its_filter_marks_what_misled_and_goes_back(open_report, kitchen):
+    page = open_report(kitchen)
+    page.click("text=see why")
+    assert "1 sequence with tea taken for coffee" in page.inner_text("#shown")
+    assert page.text_content(".misleading") == "action 2 misled most"
+    page.click("text=show all")
+    page.click("#list >> text=s8")
+    page.go_back()
+    assert page.inner_text("#detail h3").startswith("s9")
+    page.go_back()
+    assert "tea taken for coffee" in page.inner_text("#shown")
+
+
+@pytest.fixture(scope="module")
+def crowded(make_results):
+    names = [f"prepare the rather long recipe number {n}" for n in range(26)]
+    results = make_results(names, n_test=340, splits=("test1", "test2"))
+    baselines = {"random_forest": results.evidence.probability(results.posteriors.prior)}
+    return replace(results, metrics=score(results.posteriors, baselines, ["condition"]))
+
+
+def test_see_why_explains_the_rival_that_was_clicked(open_report, crowded):
+    page = open_report(crowded)
+    for row in page.locator("#mistakes tbody tr").all():
+        pair = row.locator("td").all_inner_texts()[:2]
+        row.locator("button").click()
+        assert page.locator("#detail thead tr + tr th").all_inner_texts()[2:4] == pair
+        assert pair[1] in page.inner_text(".why")
+
+
+@pytest.mark.parametrize("width", [1280, 640, 390])
+def test_nothing_is_cut_off_or_too_small_to_read(open_report, crowded, width):
+    page = open_report(crowded, width)
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+    overflowing = page.eval_on_selector_all(
+        "html, nav > div, .scroll, #list b, #list small",
+        "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.innerText)",
+    )
+    assert overflowing == []
+    assert "…" not in page.inner_text("#explorer")
+    scales = page.evaluate("[...document.images].map(one => one.width / one.naturalWidth)")
+    assert min(scales) * 9.5 * 4 / 3 > 11  # pixels, of a label
+
+
+def test_splits_stand_side_by_side_and_the_best_method_is_marked(open_report, make_results):
+    results = make_results(splits=("test1", "test2"))
+    oracle = np.eye(3)[results.labels[results.evidence.steps.owners]]
+    metrics = score(results.posteriors, {"oracle": results.evidence.log_p.like(oracle)})
+    page = open_report(replace(results, metrics=metrics, in_sweep=True))
+    ours = page.locator("#splits tbody tr").first.locator("td").all_inner_texts()[1:]
+    splits = (part["overall"] for part in metrics["by_split"].values())
+    assert ours == [f"{s['accuracy']:.1%} and {s['log_loss']:.3f}" for s in splits]
+    assert page.locator("#splits .best").all_inner_texts() == ["100.0% and 0.000"] * 2
+    assert page.inner_text("#scores tr.best").startswith("oracle")
+    assert "of 2 splits together" in page.inner_text("#answer")
+    assert page.title().startswith("counts · made up")
+    assert page.get_attribute("header a", "href") == "../comparison.html"
+
+
+def test_the_posteriors_with_the_highest_rhat_are_named(open_report, make_results):
+    config = StanConfig(warmup=100, draws=100, retries=0, min_ess=0, max_rhat=2.0)
+    results = make_results(n_test=8, sampler=config)
+    rows = results.posteriors.to_frame().nlargest(99, "rhat").drop_duplicates("rhat")
+    rows = rows.drop_duplicates(["sequence_id", "n_observed"])[:3]
+    found = open_report(results).locator("#suspects tbody tr").all_inner_texts()
+    assert [line.split("\t")[3] for line in found] == [f"{rhat:.4f}" for rhat in rows["rhat"]]
+    for sequence, fraction, ranks in results.posteriors.suspects:
+        assert results.posteriors.rhat[sequence, fraction].max() in rows["rhat"].tolist()
+        assert ranks.sum(axis=1).tolist() == [100] * 4
+
+
+def test_cards_claim_no_more_than_was_shown(results):
+    def answer(question, **metrics):
+        found = cards(replace(results, metrics=results.metrics | metrics))
+        return next(card.answer for card in found if question in card.question)
+
+    assert answer("sure", when_sure={"n": 2, "right": 2}) == "It is seldom sure"
+    assert answer("sure", when_sure={"n": 50, "right": 49}) == "98.0%"
+    gaps = {"log_loss": (-0.2, -0.3, -0.1), "accuracy": (0, -0.1, 0.1)}
+    gaps = {name: Difference(*gap)._asdict() for name, gap in gaps.items()}
+    rival = results.metrics["baselines"]["logistic_regression"] | {"ours_minus_baseline": gaps}
+    assert answer("beat", baselines={"rival": rival}) == "Log loss is better, accuracy a tie"
 
 
 def test_live_decisions_are_shown_with_the_reason_for_none(open_report, kitchen):
@@ -77,7 +166,7 @@ def test_live_decisions_are_shown_with_the_reason_for_none(open_report, kitchen)
     refused = {"error_rate": 0.01, "threshold": None, "decided": 0, "reason": "Too few sequences."}
     page = open_report(replace(kitchen, metrics=kitchen.metrics | {"decisions": [made, refused]}))
     assert "decides 50% of sequences, after 1.5 actions" in page.inner_text("#answer")
-    assert "10%\t0.800\t50.0%\t25.0%\t1.5\t75%" in page.inner_text("#scores")
+    assert "10%\t0.800\t50.0%\tmore than allowed 25.0%\t1.5\t75%" in page.inner_text("#scores")
     assert "1%\tToo few sequences." in page.inner_text("#scores")
 
 

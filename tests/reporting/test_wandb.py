@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -16,6 +17,8 @@ import psutil
 import pytest
 from matplotlib.image import imread
 
+from intentinf.bayes.config import StanConfig
+from intentinf.evaluation.metrics import score
 from intentinf.reporting import wandb_runs, wandb_session
 from intentinf.reporting.config import WandbConfig
 from intentinf.reporting.exhibits import Exhibits, make_exhibits
@@ -23,7 +26,7 @@ from intentinf.reporting.wandb_runs import log_stage, print_sync_hint, training_
 from intentinf.reporting.wandb_session import Destination, planned_mode
 
 MADE_UP_KEY = "0" * 40
-NO_EXHIBITS = Exhibits([], [], {})
+NO_EXHIBITS = Exhibits([], [], {}, {})
 
 
 @pytest.fixture(autouse=True)
@@ -162,6 +165,20 @@ def test_no_id_is_sent_by_default(destination, stan_results, tmp_path):
         if not np.array_equal(imread(path), imread(tmp_path / "figures" / f"{name}.png"))
     }
     assert redrawn - {"shares_other_sequences_test"} == {"shares_by_user_test", "ranks"}
+
+
+@pytest.mark.parametrize("column", ["user", "condition"])
+def test_a_pooled_models_parameters_are_sent_without_its_groups(destination, make_results, column):
+    config = StanConfig(pool_by=column, warmup=50, draws=50, retries=0)
+    results = make_results(n_test=6, sampler=config, fractions=(1.0,))
+    results.metrics.update(score(results.posteriors, {}, ["condition"]))
+    log_stage(destination, results, make_exhibits(results, None))
+    folder = run_folder(destination)
+    sent = logged_table(folder, "pooled_parameters")
+    np.testing.assert_allclose(sent["mean"], results.posteriors.pooled.parameters["mean"])
+    tables = b"".join(path.read_bytes() for path in folder.rglob("*.table.json"))
+    assert b"secret" not in tables
+    assert not re.search(rb'"u\d"', tables)
 
 
 def test_the_model_is_an_artifact_on_request(destination, results, tmp_path):

@@ -13,7 +13,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
+from intentinf.bayes.config import StanConfig
 from intentinf.environment import changed
+
+_RANK_BINS = 20
 
 
 class Diagnostics(NamedTuple):
@@ -60,6 +63,20 @@ def diagnose(draws: np.ndarray) -> Diagnostics:
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat, ess = by_arviz(az.rhat, bulk, folded), by_arviz(az.ess, bulk, *below)
     return Diagnostics(rhat.max(axis=0), ess[0], ess[1:].min(axis=0))
+
+
+def passes(rhat: np.ndarray, bulk: np.ndarray, tail: np.ndarray, config: StanConfig) -> np.ndarray:
+    return (rhat < config.max_rhat) & (bulk >= config.min_ess) & (tail >= config.min_ess)
+
+
+def rank_counts(draws: np.ndarray) -> np.ndarray:
+    """For variables × chains × draws: how many of a chain's draws fall in each bin of ranks."""
+    n_variables, n_chains, n_draws = draws.shape
+    chains = draws.reshape(n_variables, -1).argsort() // n_draws
+    bins = np.arange(chains.shape[1]) * _RANK_BINS // chains.shape[1]
+    cells = (np.arange(n_variables)[:, None] * n_chains + chains) * _RANK_BINS + bins
+    counts = np.bincount(cells.ravel(), minlength=n_variables * n_chains * _RANK_BINS)
+    return counts.reshape(n_variables, n_chains, _RANK_BINS)
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:

@@ -47,11 +47,10 @@ class StanSampler(Sampler):
         draws = np.empty((len(prefixes), n, config.chains, config.draws))
         groups = _fits(np.arange(len(prefixes)), n)
         for attempt in range(config.retries + 1):
-            # More care: smaller steps, and longer chains thinned to the same number of draws.
-            careful = replace(config, adapt_delta=1 - (1 - config.adapt_delta) / 4**attempt)
             for group in groups:
                 data = stan_data([prefixes[index] for index in group], alpha)
-                result = fit(executable, data, careful, int(rng.integers(2**31)), thin=2**attempt)
+                seed = int(rng.integers(2**31))
+                result = fit(executable, data, careful(config, attempt), seed, thin=2**attempt)
                 if result.share.shape != draws[group].shape:
                     raise InputError("sampler.stan_file must output `array[P] vector[N] share`.")
                 draws[group], estimates.divergences[group] = result
@@ -65,13 +64,22 @@ class StanSampler(Sampler):
         return estimates
 
 
+def careful(config: StanConfig, attempt: int) -> StanConfig:
+    """A retry takes smaller steps, in chains that are longer and thinned to as many draws."""
+    return replace(config, adapt_delta=1 - (1 - config.adapt_delta) / 4**attempt)
+
+
 def _fits(members: np.ndarray, n_intentions: int) -> list[np.ndarray]:
     size = math.ceil(FIT_WIDTH / n_intentions)
     return np.split(members, range(size, len(members), size))
 
 
 def _summarise(draws: np.ndarray, rows: np.ndarray, out: Estimates, config: StanConfig) -> None:
-    from intentinf.bayes.stan.diagnostics import diagnose  # only where chains run
+    from intentinf.bayes.stan.diagnostics import (  # only where chains run
+        diagnose,
+        passes,
+        rank_counts,
+    )
 
     share = draws[rows]
     out.share_mean[rows] = share.mean(axis=(2, 3))
@@ -79,8 +87,11 @@ def _summarise(draws: np.ndarray, rows: np.ndarray, out: Estimates, config: Stan
     rhat, bulk, tail = np.reshape(diagnose(share.reshape(-1, *share.shape[2:])), (3, len(rows), -1))
     out.rhat[rows], out.ess_bulk[rows], out.ess_tail[rows] = rhat, bulk, tail
     out.error[rows] = np.sqrt(np.mean(1 / bulk, axis=1))
-    passes = (rhat < config.max_rhat) & (bulk >= config.min_ess) & (tail >= config.min_ess)
-    out.flagged[rows] = ~passes.all(axis=1) | (out.divergences[rows] > 0)
+    out.flagged[rows] = ~passes(rhat, bulk, tail, config).all(axis=1) | (out.divergences[rows] > 0)
+    counts = rank_counts(share[np.arange(len(rows)), rhat.argmax(axis=1)])
+    if out.ranks is None:
+        out.ranks = np.zeros((len(draws), *counts.shape[1:]), dtype=np.int32)
+    out.ranks[rows] = counts
 
 
 class Fit(NamedTuple):
@@ -105,7 +116,25 @@ def stan_data(evidence: Sequence[np.ndarray], alpha: float) -> dict[str, Any]:
 def fit(
     executable: Path, data: Mapping[str, Any], config: StanConfig, seed: int, thin: int = 1
 ) -> Fit:
-    """Run the chains one after another, since the shards already fill the cores."""
+    """The chains run one after another, since the shards already fill the cores."""
+    draws, divergences = run_chains(executable, data, config, seed, thin)
+    if "z" in draws and stan_source(config.stan_file) == stan_source(None):
+        mass = np.logaddexp(0, draws["z"].reshape(config.chains, -1, data["P"], data["N"])) ** 2
+        draws["share"] = mass / mass.sum(axis=-1, keepdims=True)
+    if "share" not in draws:
+        raise InputError("sampler.stan_file must output `array[P] vector[N] share`.")
+    return Fit(np.moveaxis(draws["share"], (0, 1), (-2, -1)), divergences)
+
+
+def run_chains(
+    executable: Path,
+    data: Mapping[str, Any],
+    config: StanConfig,
+    seed: int,
+    thin: int = 1,
+    at_once: int = 1,
+) -> tuple[dict[str, np.ndarray], int]:
+    """Each variable by chain, draw and its own axes, and the number of divergences."""
     cmdstanpy = import_cmdstanpy()
     with scratch_folder() as folder:
         (folder / "data.json").write_text(json.dumps(data))
@@ -113,7 +142,7 @@ def fit(
             result = cmdstanpy.CmdStanModel(exe_file=executable).sample(
                 folder / "data.json",
                 chains=config.chains,
-                parallel_chains=1,
+                parallel_chains=min(at_once, config.chains),
                 seed=seed,
                 iter_warmup=config.warmup * thin,
                 iter_sampling=config.draws * thin,
@@ -128,13 +157,13 @@ def fit(
             variables = result.stan_variables()
         except (RuntimeError, ValueError) as error:
             raise IntentinfError(_failure(str(error), folder)) from error
-    if "z" in variables and stan_source(config.stan_file) == stan_source(None):
-        mass = np.logaddexp(0, variables["z"].reshape(-1, data["P"], data["N"])) ** 2
-        variables["share"] = mass / mass.sum(axis=-1, keepdims=True)
-    if "share" not in variables or result.divergences is None:
-        raise InputError("sampler.stan_file must sample, and output `array[P] vector[N] share`.")
-    share = variables["share"].reshape(config.chains, config.draws, *variables["share"].shape[1:])
-    return Fit(np.moveaxis(share, (0, 1), (-2, -1)), int(result.divergences.sum()))
+    if result.divergences is None or not variables:
+        raise InputError("sampler.stan_file must have parameters to sample.")
+    by_chain = {
+        name: values.reshape(config.chains, config.draws, *values.shape[1:])
+        for name, values in variables.items()
+    }
+    return by_chain, int(result.divergences.sum())
 
 
 def _failure(report: str, folder: Path) -> str:

@@ -116,9 +116,9 @@ def import_cmdstanpy() -> ModuleType:
     return import_module("cmdstanpy")
 
 
-def stan_source(stan_file: str | None) -> bytes:
+def stan_source(stan_file: str | None, default: str = "share.stan") -> bytes:
     """The user's program, or the shipped one."""
-    path = Path(stan_file).expanduser() if stan_file else shipped("stan_models") / "share.stan"
+    path = Path(stan_file).expanduser() if stan_file else shipped("stan_models") / default
     return path.read_bytes()
 
 

@@ -18,9 +18,10 @@ from intentinf.errors import InputError
 _BATCH_RECORDS = 20_000
 
 
-def log_from_frame(frame: pd.DataFrame) -> RawLog:
+def log_from_frame(frame: Any) -> RawLog:
+    """From pandas, or from any table that gives an Arrow stream, as those of polars do."""
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas DataFrame of events, not {type(frame).__name__}.")
+        return _log_from_arrow(frame)
     if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
         frame = frame.rename_axis("index timestamp")
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -31,10 +32,27 @@ def log_from_frame(frame: pd.DataFrame) -> RawLog:
     return RawLog.of("the DataFrame", names, columns, first_row=0, unit="position").tidied()
 
 
+def _log_from_arrow(given: Any) -> RawLog:
+    try:
+        table = pa.RecordBatchReader.from_stream(given).read_all().flatten()
+    except (TypeError, pa.ArrowException) as error:
+        raise InputError(
+            f"Give the log as a path or as a table of events, not as {type(given).__name__}."
+        ) from error
+    columns = list(map(plain, table.columns))
+    return RawLog.of(
+        "the table", table.column_names, columns, first_row=0, unit="position"
+    ).tidied()
+
+
 def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Arrow has several types for text and for categories; the reader knows one."""
     if pa.types.is_dictionary(cells.type):
+        if pa.types.is_string_view(cells.type.value_type):  # which Arrow cannot look up
+            cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
         cells = cells.cast(cells.type.value_type)
+    if pa.types.is_large_list(cells.type) and pa.types.is_string_view(cells.type.value_type):
+        return cells.cast(pa.list_(pa.string()))
     if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
         return cells.cast(pa.string())
     return cells

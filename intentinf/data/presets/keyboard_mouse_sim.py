@@ -1,6 +1,6 @@
 """A simulation of the text formatting study. The study's own rules are not public; ours overlap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from random import Random
 from typing import Self
@@ -30,13 +30,18 @@ def load(config: KeyboardMouseSimConfig, *, for_training: bool = True) -> Sequen
         participant = _Participant.draw(rng)
         user = f"P{number:02}"
         for rule, repeat in product(RULES, range(1, config.n_repeats + 1)):
-            actions.append(participant.format(rule, rng))
+            is_hurried = config.conditions and repeat % 2 == 0
+            actions.append((participant.hurried if is_hurried else participant).format(rule, rng))
+            condition = (
+                {"condition": "hurried" if is_hurried else "calm"} if config.conditions else {}
+            )
             rows.append(
                 {
                     "sequence_id": f"{user}-{rule}-{repeat}",
                     "user": user,
                     "split": TRAIN if number <= config.n_train_users else TEST,
                     "intention": rule,
+                    **condition,
                 }
             )
     return Sequences.from_lists(config.name, actions, rows, tuple(RULES), simulated=True)
@@ -60,6 +65,10 @@ class _Participant:
             omission_rate=rng.uniform(0.0, 0.1),
             resize_rate=rng.uniform(0.1, 0.5),
         )
+
+    @property
+    def hurried(self) -> Self:
+        return replace(self, slip_rate=3 * self.slip_rate, omission_rate=3 * self.omission_rate)
 
     def format(self, rule: str, rng: Random) -> list[str]:
         actions: list[str] = []

@@ -57,6 +57,11 @@ def load(config: WahSimConfig, *, for_training: bool = True) -> Sequences:
             actions.append(simulate_episode(activity, rng, mixed=split == "test2"))
             rows.append({"sequence_id": f"{split}-{number}", "split": split, "intention": activity})
     sequences = Sequences.from_lists(config.name, actions, rows, PAPER_ACTIVITIES, simulated=True)
+    if config.n_test2:
+        sequences = sequences.noting(
+            "The simulated test1 is like the training data. In test2 every episode also runs "
+            "errands of a second activity, as none did in training, so it is much harder."
+        )
     return deal_to_virtual_users(sequences, config.seed)
 
 
