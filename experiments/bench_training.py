@@ -140,7 +140,7 @@ def logs() -> Iterator[tuple[str, Sequences]]:
 
 def main(device: str) -> None:
     torch.set_num_threads(1)
-    warnings.filterwarnings("ignore", module="pytorch_lightning")
+    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
     logging.disable(logging.INFO)
     found = {name: measure(sequences, device) for name, sequences in logs()}
     header = [f"On {device}", "Loss", "Ours, s", "Plain, s", "Speed-up", "Ours ends", "Plain ends"]

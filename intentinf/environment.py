@@ -18,6 +18,8 @@ PATH_KEYS = (
     "model_dir",
     "sessions_file",
     "dataset.path",
+    "dataset.labels",
+    "dataset.path_pattern",
     "sampler.stan_file",
 )
 LIBRARIES = (

@@ -21,7 +21,9 @@ def real_data():
     return Path(folder).resolve()
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if config.option.markexpr != "gpu":  # Many tests demand equal results, which CUDA's are not.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     gc.set_threshold(50_000)  # as the command line does
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # A suite started in the background inherits an ignored Ctrl-C, and would pass that on.

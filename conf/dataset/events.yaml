@@ -21,10 +21,16 @@ day_first: null  # whether 01/02/2024 is in February
 encoding: null  # needed unless it is UTF-8, UTF-16 or UTF-32
 sheet: null
 records: null  # the key of a JSON object's list of events
+columns: null  # [a,b]: their names, where a file has no header
+path_pattern: null  # '{user}_{intention}' takes columns from each file's name or path
+labels: null  # a second table, joined by sequence id or by time
+cut: null  # cuts streams where the label changes (intention), or at a pause (30min)
+merge_repeats: null  # true makes one action of a run of frames
 keep: null  # {COLUMN: VALUE} keeps only the rows with that value
 join_files: false  # whether an id that is in several files is one sequence
 
 split_column: null
 test_fraction: 0.2  # held out when the log does not say what to test on
 seed: 0  # decides which
+max_actions: null  # keep the commonest this many, and pool the rest
 intentions: null  # keep only these, in this order

@@ -1,14 +1,18 @@
 """The keys of each data set, and their checks."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from intentinf.data.limits import MAX_ACTIONS
 from intentinf.environment import defaults_of
 from intentinf.errors import InputError
 
 PAPER_ACTIVITIES = ("put_fridge", "put_dishwasher", "read_book")
 WAH_ACTIVITIES = (*PAPER_ACTIVITIES, "setup_table", "prepare_food")
 # Fewer cannot be both learned from and held out.
+AT_INTENTION = "intention"
+_PAUSE = r"(?=.*[1-9])\d+(\.\d+)? ?(s|min|h)"
 MIN_TRAINING_SEQUENCES = 2
 
 # Those files explain the keys.
@@ -118,6 +122,11 @@ class LogConfig:
     encoding: str | None = None
     sheet: str | None = None
     records: str | None = None
+    columns: list[str] | None = None
+    path_pattern: str | None = None
+    labels: str | None = None
+    cut: str | None = None
+    merge_repeats: bool | None = None
     keep: Any = None
     join_files: bool = _EVENTS["join_files"]
 
@@ -125,6 +134,11 @@ class LogConfig:
         separator = self.action_separator
         _require(separator != "", "action_separator", separator, "at least one character")
         _require(isinstance(self.keep, dict | None), "keep", self.keep, "{COLUMN: VALUE}")
+        is_cut = not self.cut or self.cut == AT_INTENTION or re.fullmatch(_PAUSE, str(self.cut))
+        _require(
+            bool(is_cut), "cut", self.cut, f"{AT_INTENTION}, or a pause in s, min or h, as 30min"
+        )
+        _require(not isinstance(self.columns, str), "columns", self.columns, "a list, as [a,b]")
         if self.probability_prefix and self.probability_column:
             raise InputError("Set dataset.probability_prefix or probability_column, not both.")
 
@@ -135,12 +149,15 @@ class EventsConfig(LogConfig):
 
     split_column: str | None = None
     intentions: list[str] | None = None
+    max_actions: int | None = None
     test_fraction: float = _EVENTS["test_fraction"]
     seed: int = _EVENTS["seed"]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require(0 <= self.test_fraction < 1, "test_fraction", self.test_fraction, "in [0, 1)")
+        is_within = self.max_actions is None or 2 <= self.max_actions < MAX_ACTIONS
+        _require(is_within, "max_actions", self.max_actions, f"from 2 to {MAX_ACTIONS - 1:,}")
         _require_at_least(self, seed=0)
 
 

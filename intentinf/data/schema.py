@@ -8,6 +8,7 @@ from intentinf.data.labels import listed, quoted
 
 Roles = dict[str, tuple[str, ...]]  # columns, by the role that they play
 NUMERIC, CATEGORICAL = "numeric", "categorical"
+DURATION = "duration"  # the feature that `merge_repeats` makes: a number of frames
 Config = TypeVar("Config", bound=LogConfig)
 
 
@@ -25,6 +26,11 @@ class Schema:
     features: dict[str, str] = field(default_factory=dict)  # each one's kind
     probability_prefix: str | None = None
     probability_column: str | None = None
+    header: list[str] | None = None  # `dataset.columns`
+    path_pattern: str | None = None
+    cut: str | None = None
+    merge_repeats: bool | None = None
+    max_actions: int | None = None
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -62,9 +68,10 @@ class Schema:
         }
 
     def completing(self, config: Config) -> Config:
-        """The config, with the saved spellings of dates and nested events where it has none."""
-        unset = [key for key in ("records", "day_first") if getattr(config, key) is None]
-        return replace(config, **{key: getattr(self, key) for key in unset})
+        """The config, with what is saved of a log's shape and dates where it says nothing."""
+        keys = ("records", "day_first", "path_pattern", "cut", "merge_repeats", "max_actions")
+        saved = {key: getattr(self, key) for key in keys} | {"columns": self.header}
+        return replace(config, **{k: v for k, v in saved.items() if getattr(config, k, 0) is None})
 
 
 def joined(columns: tuple[str, ...]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.data.candidates import UNSEEN, Candidates
+from intentinf.data.config import AT_INTENTION
 from intentinf.data.labels import action_key, caseless
 from intentinf.data.ragged import Ragged
 from intentinf.data.schema import Schema
@@ -26,6 +27,8 @@ _RESERVED = frozenset(
     | {"novelty", "sampler"}
 )
 _UNITS = (1e3, 1e6, 1e9)
+OTHER = "(other)"  # the action that stands for all that `max_actions` left out
+PAUSE = "pause"  # in a stream that was cut at its labels: the gap before a first step
 GAP, FEATURE = "gap", "feature:"
 
 
@@ -84,6 +87,21 @@ class Sequences:
             name: name.removeprefix(FEATURE) for name in self.steps if name.startswith(FEATURE)
         }
         return self.steps[list(named)].rename(columns=named)
+
+    @property
+    def is_cut_at_labels(self) -> bool:
+        return self.schema.cut == AT_INTENTION
+
+    @property
+    def streams(self) -> np.ndarray:
+        """For sequences that were cut from streams, a number for each one's."""
+        return pd.factorize(self.table["sequence_id"].str.rpartition("/")[0])[0]
+
+    @property
+    def uncut_steps(self) -> pd.DataFrame:
+        """With the gaps that cutting a stream took from the first steps."""
+        steps = self.steps
+        return steps.assign(**{GAP: steps[GAP].fillna(steps[PAUSE])}) if PAUSE in steps else steps
 
     @property
     def alternatives(self) -> Candidates:
@@ -158,8 +176,9 @@ class Vocabulary:
         return len(self.names)
 
     def token(self, action: str) -> int:
-        """The action's index, or `UNSEEN`."""
-        return self._tokens.get(action_key(action, case_sensitive=self.case_sensitive), UNSEEN)
+        """The action's index; or else that of `OTHER`, if there is one, or `UNSEEN`."""
+        key = action_key(action, case_sensitive=self.case_sensitive)
+        return self._tokens.get(key, self._tokens.get(OTHER, UNSEEN))
 
     def encode(self, sequences: Sequences) -> Sequences:
         """The sequences with these actions for categories, and none where one is unseen."""

@@ -47,10 +47,15 @@ class Findings:
         evidence = evidence or model.evidence(test)
         weights = resolve_prior(prior, model.intentions, evidence.prior)
         copies = copies_of(sequences, sequences.is_training) & (sequences.labels >= 0)
+        metrics = model_metrics(model, test, evidence, weights) | {"n_copies": int(copies.sum())}
+        if model.switching and sequences.is_cut_at_labels:
+            from intentinf.evaluation.streams import stream_metrics
+
+            metrics["stream"] = stream_metrics(model, sequences, weights)
         return cls(
             evidence,
             sequences,
-            metrics=model_metrics(model, test, evidence, weights) | {"n_copies": int(copies.sum())},
+            metrics=metrics,
             notes=list(sequences.notes) if sequences.simulated else [],
             explained=(model, test),
             aliases=sequences.schema.aliases,
@@ -59,7 +64,7 @@ class Findings:
 
     @classmethod
     def of_prediction(
-        cls, model: "Model", sequences: Sequences, prior: Prior, switch_rate: float
+        cls, model: "Model", sequences: Sequences, prior: Prior, switch_rate: float | str
     ) -> Self:
         from intentinf.recognition.prediction import evidence_under
 

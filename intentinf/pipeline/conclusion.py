@@ -152,7 +152,7 @@ def _from_earlier_run(variant: Variant, work: WorkFolder) -> Findings:
             for prior in (then, settings.inference.prior)
         )
         if np.array_equal(before, now):
-            kept.append("decisions")  # They hold for one prior only.
+            kept += ["decisions", "stream"]  # They hold for one prior only.
     findings.metrics = {key: earlier[key] for key in kept if key in earlier}
     findings.notes = earlier.get("notes", [])
     findings.training = read_json(source / TRAINING)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from intentinf.environment import defaults_of
 from intentinf.errors import InputError
@@ -33,13 +34,14 @@ class CalibrationConfig:
 @dataclass
 class TrackerConfig:
     error_rate: float = 0.1  # how often a first decision may be wrong
-    switch_rate: float = 0.0  # the chance, at each action, that the intention changes
+    switch_rate: Any = 0.0  # the chance, at each action, that the intention changes; or learned
     share_window: int = 0  # give the share over this many latest actions; 0 gives none
 
     def __post_init__(self) -> None:
         if not 0 < self.error_rate < 1:
             raise InputError(f"error_rate is {self.error_rate}; it must be between 0 and 1.")
-        if not 0 <= self.switch_rate < 1:
-            raise InputError(f"switch_rate is {self.switch_rate}; it must be from 0 to below 1.")
+        rate = self.switch_rate
+        if rate != "learned" and (isinstance(rate, str) or not 0 <= rate < 1):
+            raise InputError(f"switch_rate is {rate}; it must be from 0 to below 1, or learned.")
         if not 0 <= self.share_window <= 10_000:
             raise InputError(f"share_window is {self.share_window}; it must be from 0 to 10,000.")

@@ -114,6 +114,10 @@ class Cues:
         levels[:, is_held] = latest(levels[:, is_held], sequences)
         return replace(sequences, steps=sequences.steps[["action"]], levels=levels)
 
+    def timing_of(self, levels: np.ndarray) -> np.ndarray:
+        """Of each row of levels, that of its pause; 0 where there is none."""
+        return levels[:, 0] if TIMING in self.names else np.zeros(len(levels), dtype=np.int64)
+
     def cells(self, steps: pd.DataFrame) -> Tensor:
         """Steps × columns: numbers, a category's among them, and NaN for what is missing."""
         named = steps.reindex(columns=list(self.columns))

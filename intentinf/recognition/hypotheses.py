@@ -12,10 +12,12 @@ from torch import Tensor
 from intentinf.bayes.probability import posterior
 from intentinf.data.candidates import Candidates
 from intentinf.networks.batches import CandidateTensors
+from intentinf.recognition.cues import TIMING
 from intentinf.recognition.lowering import Lowered
 from intentinf.recognition.pooling import OFF, Pooled
 from intentinf.recognition.sources.interface import Observation, leaves, map_state
 from intentinf.recognition.step import State, Step
+from intentinf.recognition.switching import Switching
 
 _KEPT = 5
 
@@ -32,6 +34,8 @@ class Hypothesis(NamedTuple):
     state: State
     pooled: Pooled
     weight: Any
+    tilt: Any  # by intention: what a learnt `Switching` adds to its log prior
+    latest: Any  # known action
 
 
 class Advanced(NamedTuple):
@@ -55,7 +59,8 @@ class Hypotheses:
         levels = torch.zeros_like(step.start.held)
         with torch.inference_mode():
             outcome, later = step(step.start, Observation(torch.tensor([0]), levels))
-        start = Hypothesis(step.start, map_state(torch.zeros_like, outcome.pooled), np.ones(1))
+        pooled = map_state(torch.zeros_like, outcome.pooled)
+        start = Hypothesis(step.start, pooled, np.ones(1), pooled.log_likelihood, np.zeros(1, int))
         numbers = iter(range(len(leaves(start))))
         self.fields: Hypothesis = map_state(lambda _: str(next(numbers)), start)
         self._state_fields = leaves(self.fields.state)
@@ -75,7 +80,7 @@ class Hypotheses:
 
     def joint(self, hypotheses: np.ndarray, prior: np.ndarray) -> np.ndarray:
         """Hypotheses × intentions; all of a stream's add up to 1."""
-        likelihood = hypotheses[self.fields.pooled.log_likelihood]
+        likelihood = hypotheses[self.fields.pooled.log_likelihood] + hypotheses[self.fields.tilt]
         return hypotheses[self.fields.weight][:, None] * posterior(likelihood, prior)
 
     def log_next(self, hypotheses: np.ndarray) -> np.ndarray:
@@ -85,10 +90,14 @@ class Hypotheses:
         return self._log_next(*[hypotheses[name] for name in self._state_fields])[0]
 
     def advance(
-        self, streams: Sequence[np.ndarray], priors: np.ndarray, seen: Seen, switch_rate: float
+        self,
+        streams: Sequence[np.ndarray],
+        priors: np.ndarray,
+        seen: Seen,
+        switching: float | Switching,
     ) -> Advanced:
-        if switch_rate:
-            return self._advance_or_change(streams, priors, seen, switch_rate)
+        if switching:
+            return self._advance_or_change(streams, priors, seen, switching)
         before = streams[0] if len(streams) == 1 else self._joined(streams, len(streams))
         after, weighed, _, log_p = self._stepped(before, seen)
         joint = posterior(after[self.fields.pooled.log_likelihood], priors)
@@ -97,7 +106,11 @@ class Hypotheses:
         return Advanced(rows, [None] * len(rows), parted, joint, weighed, log_p, joint)
 
     def _advance_or_change(
-        self, streams: Sequence[np.ndarray], priors: np.ndarray, seen: Seen, switch_rate: float
+        self,
+        streams: Sequence[np.ndarray],
+        priors: np.ndarray,
+        seen: Seen,
+        switching: float | Switching,
     ) -> Advanced:
         """An unknown action is no moment to change at."""
         weight, n_steps = self.fields.weight, self.fields.state.n_steps
@@ -107,11 +120,26 @@ class Hypotheses:
         each = zip(streams, may_change.tolist(), strict=True)
         parts = [part for own, may in each for part in [own, self.start][: 1 + may]]
         before, priors = self._joined(parts, len(owners)), priors[owners]
-        before[weight] *= 1 - switch_rate
-        before[weight][(starts + sizes - 1)[may_change]] = switch_rate
+        changes, cues = (starts + sizes - 1)[may_change], self.step.sources.cues
+        if isinstance(switching, Switching):
+            before[weight][changes] = 0
+            rates = switching.rates(cues.timing_of(seen.levels)[owners], before[self.fields.latest])
+            rates *= may_change[owners, None]
+            ending = self.joint(before, priors) * rates
+            ended = np.add.reduceat(ending, starts)[may_change]
+            before[weight] -= ending.sum(axis=1)
+            before[weight][changes] = ended.sum(axis=1)
+            before[self.fields.tilt] += np.log1p(-rates)
+            before[self.fields.tilt][changes] = np.log(ended @ switching.successors)
+        else:
+            before[weight] *= 1 - switching
+            before[weight][changes] = switching
+        levels = seen.levels[owners]
+        if TIMING in cues.names:
+            levels[changes, 0] = 0  # as at any first step in training
         candidates = seen.candidates and seen.candidates.at(owners)
         after, weighed, foreseen, log_p = self._stepped(
-            before, Seen(seen.tokens[owners], seen.levels[owners], candidates)
+            before, Seen(seen.tokens[owners], levels, candidates)
         )
 
         weights = (self.joint(before, priors) * foreseen).sum(axis=1)
@@ -133,7 +161,8 @@ class Hypotheses:
         step = self._steps[bool(self.is_known[seen.tokens].all())]
         state = [before[name] for name in self._state_fields]
         *after, weighed, foreseen, log_p = step(*state, *seen[:2], *(seen.candidates or ()))
-        return self._packed([*after, 1]), weighed, foreseen, log_p
+        latest = np.where(self.is_known[seen.tokens], seen.tokens, before[self.fields.latest])
+        return self._packed([*after, 1, before[self.fields.tilt], latest]), weighed, foreseen, log_p
 
     def _flat_step(self, all_known: bool, *parts: Any) -> list[Any]:
         action, levels, *options = parts[len(self._state_fields) :]

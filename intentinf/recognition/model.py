@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from intentinf.bayes.config import InferenceConfig, SamplerChoice, check_alpha, pooling
+from intentinf.bayes.config import LEARNED, InferenceConfig, SamplerChoice, check_alpha, pooling
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.data.copies import fingerprints
@@ -39,6 +39,7 @@ from intentinf.recognition.sources import Source
 from intentinf.recognition.sources.ensemble import Description, Sources
 from intentinf.recognition.sources.networks import Networks, new_network
 from intentinf.recognition.step import Step
+from intentinf.recognition.switching import Switching
 from intentinf.recognition.tracker import Tracker
 
 _CELLS_PER_CHUNK = 3_000_000  # steps × sources × intentions
@@ -56,6 +57,7 @@ class Model:
     calibration: Calibration
     trained_on: np.ndarray  # the training sequences' fingerprints; format 1 kept none
     simulated: bool  # whether it learnt from simulated data
+    switching: Switching | None = None
 
     def __repr__(self) -> str:
         return f"Model(intentions={self.intentions}, {len(self.actions)} actions)"
@@ -103,7 +105,7 @@ class Model:
         fractions: Sequence[float] | str = (1.0,),
         alpha: float = InferenceConfig.alpha,
         sampler: SamplerChoice = "filter",
-        switch_rate: float = TrackerConfig.switch_rate,
+        switch_rate: float | str = TrackerConfig.switch_rate,
         seed: int = 0,
         **reading: Any,
     ) -> pd.DataFrame:
@@ -130,7 +132,7 @@ class Model:
         prior: Prior = InferenceConfig.prior,
         *,
         error_rate: float = TrackerConfig.error_rate,
-        switch_rate: float = TrackerConfig.switch_rate,
+        switch_rate: float | str = TrackerConfig.switch_rate,
         share_window: int = TrackerConfig.share_window,
         alpha: float = InferenceConfig.alpha,
         state: bytes | None = None,
@@ -141,6 +143,11 @@ class Model:
         """
         config = TrackerConfig(error_rate, switch_rate, share_window)
         check_alpha(alpha)
+        if switch_rate == LEARNED and self.switching is None:
+            raise InputError(
+                "switch_rate=learned needs a model of a log that was cut with cut=intention; "
+                "give a number, such as 0.02."
+            )
         if state is None:
             return Tracker(self, prior, alpha, config)
         tracker = Tracker.restored(self, state)
@@ -246,6 +253,8 @@ class Model:
             "training": {"fingerprints": self.trained_on, "base_rates": self.vocabulary.base_rates},
             "cues": cues.scales._asdict(),
         }
+        if self.switching:
+            arrays["switching"] = self.switching._asdict()
         for name, record in {"held_out": held_out, "without_cues": without_cues}.items():
             if record:
                 arrays[name] = record.arrays
@@ -283,9 +292,9 @@ def load(
         sources = Sources(Networks(*sizes, jobs), others).eval().requires_grad_(False)
         sources.load_state_dict(arrays["sources"])
 
-        training, held_out, without_cues = (
+        training, held_out, without_cues, switching = (
             {name: value.numpy() for name, value in arrays.get(group, {}).items()}
-            for group in ("training", "held_out", "without_cues")
+            for group in ("training", "held_out", "without_cues", "switching")
         )
         calibration = Calibration(
             intentions,
@@ -303,6 +312,7 @@ def load(
             calibration,
             training["fingerprints"],
             card["simulated"],
+            Switching(**switching) if switching else None,
         )
 
 

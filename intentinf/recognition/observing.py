@@ -14,6 +14,7 @@ from torch import Tensor
 from intentinf.data.candidates import NO_DISTRIBUTION, Candidates, are_distributions
 from intentinf.data.formats.frames import cell_text
 from intentinf.data.labels import NO_NUMBER, action_key, caseless, listed, matching
+from intentinf.data.schema import DURATION
 from intentinf.data.sequences import FEATURE, GAP, UNSEEN, Vocabulary, ticks_per_second
 from intentinf.errors import InputError
 from intentinf.recognition.cues import Cues
@@ -57,6 +58,16 @@ class LiveStep(NamedTuple):
     cells: dict[str, float | str]  # by column of `Sequences.steps`
 
 
+class Run(NamedTuple):
+    """The frames so far of one action, for a model that merges repeats."""
+
+    token: int
+    time: float
+    cells: dict[str, float | str]
+    frames: int
+    chances: list[float] | None  # their sums by action, unless all frames were certain
+
+
 class Observer:
     def __init__(self, vocabulary: Vocabulary, cues: Cues, features: Collection[str]) -> None:
         """`features` are all that the model was given, be they of use or not."""
@@ -87,6 +98,22 @@ class Observer:
             each = (own.candidates or Candidates.certain(np.array([own.token])) for own in given)
             candidates = Candidates.join(list(each))
         return Seen(tokens, levels, candidates)
+
+    def extended(self, run: Run | None, frame: LiveStep) -> tuple[Run, LiveStep]:
+        """The run with one more frame, or a new one, and the one step that it makes."""
+        run = run or Run(frame.token, frame.time, frame.cells, 0, None)
+        frames, sums, candidates = run.frames + 1, run.chances, None
+        if frame.candidates or sums:
+            n_actions = len(self.vocabulary)
+            own = frame.candidates or Candidates.certain(np.array([frame.token]))
+            before = sums or run.frames * (np.arange(n_actions) == run.token)
+            sums = (before + own.totals(n_actions)).tolist()
+            mean = Candidates.of(sparse.csr_array(np.array([sums]) / frames))
+            candidates = mean.against(self.vocabulary.base_rates)
+        cells = run.cells | {FEATURE + DURATION: frames}
+        return run._replace(frames=frames, chances=sums), LiveStep(
+            run.token, candidates, run.time, cells
+        )
 
     def _levels_of(self, cells: Tensor) -> list[Tensor]:
         return [self.cues.levels(cells)]

@@ -29,7 +29,7 @@ def predict(
     sequences: Sequences,
     prior: Prior | pd.DataFrame,
     fractions: Sequence[float] | str,
-    switch_rate: float,
+    switch_rate: float | str,
     *sampling: Any,
 ) -> pd.DataFrame:
     """`sampling` is what follows `fractions` in `infer`."""
@@ -71,7 +71,7 @@ def _joined(first: pd.DataFrame, others: Iterable[pd.DataFrame], n_rows: int) ->
 
 
 def evidence_under(
-    model: "Model", sequences: Sequences, priors: np.ndarray, switch_rate: float
+    model: "Model", sequences: Sequences, priors: np.ndarray, switch_rate: float | str
 ) -> Evidence:
     """With a prior for each sequence. With a `switch_rate`, it gives a tracker's probabilities."""
     evidence = replace(model.evidence(sequences), prior=priors)

@@ -1,5 +1,6 @@
 """Follows one person, an action at a time."""
 
+import copy
 import hashlib
 import json
 from collections import deque
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import safetensors.numpy
 
+from intentinf.bayes.config import LEARNED
 from intentinf.bayes.filter.refinement import share_of
 from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.errors import InputError
 from intentinf.recognition.config import TrackerConfig
 from intentinf.recognition.decisions import Threshold, sureness
 from intentinf.recognition.hypotheses import Seen
-from intentinf.recognition.observing import Action, LiveStep, Time
+from intentinf.recognition.observing import Action, LiveStep, Run, Time
 from intentinf.recognition.reasons import Reasons
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class Tracker:
         nothing = np.zeros((1, 0, len(self._prior)), np.float32)
         self._reasons = Reasons(self._model.sources.groups, nothing)
         self._window: deque[np.ndarray] = deque(maxlen=self.config.share_window)
+        self._run: tuple[Run, Tracker] | None = None  # with this tracker as it was before that run
 
     @property
     def prior(self) -> Any:
@@ -151,7 +154,7 @@ class Tracker:
                 "Your network's state cannot be saved without running code; give the class a "
                 "`context`, or keep the state of its `step` in tensors that do not grow."
             )
-        about = {
+        about: dict[str, Any] = {
             "model": self._model.digest,
             "layout": self._model.hypotheses.layout,
             "progress": asdict(self._progress),
@@ -159,8 +162,12 @@ class Tracker:
             "alpha": self._alpha,
             "causes": list(self._reasons.causes),
         }
+        before = b""
+        if self._run:
+            about["run"], before = self._run[0], self._run[1].state()
         content = safetensors.numpy.save(
             {
+                "before": np.frombuffer(before, np.uint8),
                 "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
                 "prior": self._prior,
                 "hypotheses": self._hypotheses.view(np.uint8),
@@ -199,7 +206,28 @@ class Tracker:
         tracker._reasons = Reasons(model.sources.groups, arrays["reasons"].copy(), about["causes"])
         tracker._joint = model.hypotheses.joint(tracker._hypotheses, tracker._prior)
         tracker._window.extend(arrays["window"])
+        if "run" in about:
+            tracker._run = Run(*about["run"]), cls.restored(model, arrays["before"].tobytes())
         return tracker
+
+    def _merged(self, frame: LiveStep) -> LiveStep:
+        """A frame that repeats the action takes the last step back, to take it again as longer."""
+        if self._run and self._run[0].token == frame.token:
+            (run, before), prior = self._run, self._prior
+            vars(self).update(vars(before._copy()))
+            if not np.array_equal(prior, self._prior):
+                self.prior = prior
+        else:
+            run, before = None, self._copy()
+        run, step = self._model.observer.extended(run, frame)
+        self._run = run, before
+        return step
+
+    def _copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._reasons, twin._progress = copy.deepcopy((self._reasons, self._progress))
+        twin._window, twin._run = self._window.copy(), None
+        return twin
 
     def _share(self) -> dict[str, dict[str, float]]:
         names = self._model.intentions
@@ -212,6 +240,8 @@ class Tracker:
 
 def update_all(trackers: Sequence[Tracker], given: Sequence[LiveStep]) -> np.ndarray:
     """Gives their probabilities. They are different trackers of one model and one config."""
+    if trackers[0]._model.schema.merge_repeats:
+        given = list(map(Tracker._merged, trackers, given))
     gaps = [live.time - own._progress.time for own, live in zip(trackers, given, strict=True)]
     priors = np.array([each._prior for each in trackers])
     probability = advance_all(trackers, priors, trackers[0]._model.observer.observe(given, gaps))
@@ -226,7 +256,8 @@ def advance_all(trackers: Sequence[Tracker], priors: np.ndarray, seen: Seen) -> 
     """`update_all` for steps that are encoded already. It decides nothing."""
     model, config = trackers[0]._model, trackers[0].config
     streams, cues = [each._hypotheses for each in trackers], model.sources.cues
-    after = model.hypotheses.advance(streams, priors, seen, config.switch_rate)
+    switching = model.switching if config.switch_rate == LEARNED else config.switch_rate
+    after = model.hypotheses.advance(streams, priors, seen, switching or 0.0)
     weighed = after.weighed.astype(np.float32)
     groups = [(n, weighed.take(own, 1)) for n, own in enumerate(model.sources.groups) if len(own)]
     steps = zip(

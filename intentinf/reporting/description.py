@@ -71,6 +71,12 @@ def describe_dataset(config: Any) -> str:
 
 def describe(sequences: Sequences) -> str:
     sections = [_overview(sequences), _count_table(sequences), _length_table(sequences)]
+    actions = sequences.actions
+    if (repeated := np.mean(actions.values == actions.lagged(1, fill=-1))) > 0.5:
+        sections.append(
+            f"{repeated:.0%} of the rows repeat the action before. If they are frames, set "
+            "dataset.merge_repeats=true."
+        )
     if sequences.is_training.any():
         sections += [_telling(sequences), _against_training(sequences)]
     return "\n\n".join(filter(None, sections))
@@ -216,7 +222,7 @@ def _giveaways(sequences: Sequences, config: Any) -> str:
 def _tells_label(cells: pd.Series, labels: np.ndarray) -> bool:
     """Sorted by such a column, neighbours share their intention. That finds codes, measurements
     and file names alike."""
-    cells = cells.dropna().sample(frac=1, random_state=0).astype(object)
+    cells = cells.dropna().sample(frac=1, random_state=0).astype(str)
     numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
     order = (cells if numbers.isna().any() else numbers).sort_values(kind="stable").index
     counts = np.unique(labels[order], return_counts=True)[1]

@@ -87,6 +87,9 @@ def _print_scores(results: Results) -> None:
             f"{theirs['log_loss']:.3f}; ours minus that {gap['mean']:+.3f} "
             f"({gap['low']:+.3f} to {gap['high']:+.3f})"
         )
+    for name, scores in metrics.get("stream", {}).get("methods", {}).items():
+        delay = f", {scores['delay']:.1f} actions after a change" if scores["delay"] else ""
+        say(f"Uncut, {spoken(name)} is right at {scores['right']:.1%} of steps{delay}.")
     if len(metrics["by_split"]) > 1:
         for split, ours in metrics["by_split"].items():
             losses = {

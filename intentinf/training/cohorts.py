@@ -37,7 +37,7 @@ def cohorts(training: TrainingSet, recipe: Recipe, intentions: Sequence[str]) ->
     )
     each = steps * _cells_per_step(training) + 5 * _n_weights(network)
     cells = len(training.held_out) * each[list(map(sequences.intentions.index, intentions))]
-    most = _CELLS_ON_GPU if _uses_cuda(recipe) else _CELLS_ON_CPU
+    most = _CELLS_ON_GPU if _device(recipe) == "cuda" else _CELLS_ON_CPU
     numbers = (cells.cumsum() // most).tolist()
     return [
         tuple(name for name, own in zip(intentions, numbers, strict=True) if own == number)
@@ -47,11 +47,12 @@ def cohorts(training: TrainingSet, recipe: Recipe, intentions: Sequence[str]) ->
 
 def costs_of(network: Network, training: TrainingSet, recipe: Recipe) -> Costs:
     (call, place, weight), most_steps = _ON_CPU, _STEPS_ON_CPU
-    if _uses_cuda(recipe):
+    if _device(recipe) == "cuda":
         (call, place, weight), most_steps = _ON_GPU, _CELLS_ON_GPU // _cells_per_step(training)
     step = weight * max(1, _n_weights(network))
     places = network.recurrence.num_layers if isinstance(network, Recurrent) else 0
-    return Costs(call / step, places * place / step if recipe.built_in else math.inf, most_steps)
+    stacks = recipe.built_in and _device(recipe) != "mps"  # where attention has no rule for vmap
+    return Costs(call / step, places * place / step if stacks else math.inf, most_steps)
 
 
 def _example(training: TrainingSet, recipe: Recipe) -> Network:
@@ -59,8 +60,8 @@ def _example(training: TrainingSet, recipe: Recipe) -> Network:
         return new_network(recipe.model, len(training.vocabulary), 1, training.cues)
 
 
-def _uses_cuda(recipe: Recipe) -> bool:
-    return choose_device(recipe.trainer.accelerator, "trainer.accelerator") == "cuda"
+def _device(recipe: Recipe) -> str:
+    return choose_device(recipe.trainer.accelerator, "trainer.accelerator")
 
 
 def _n_weights(network: Network) -> int:

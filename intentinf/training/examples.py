@@ -17,6 +17,7 @@ from intentinf.data.limits import check_logits
 from intentinf.data.sequences import VALIDATION, Sequences, Vocabulary
 from intentinf.networks.dropout import N_DRAWS
 from intentinf.recognition.cues import Cues
+from intentinf.recognition.switching import Switching
 from intentinf.training.config import Recipe
 from intentinf.training.pieces import Batch, Costs, Packer, Pick
 
@@ -35,6 +36,7 @@ class TrainingSet:
     cues: Cues
     sequences: Sequences
     held_out: np.ndarray  # folds × sequences; a sequence is held out of one fold at most
+    switching: Switching | None = None
 
     @classmethod
     def of(cls, sequences: Sequences, recipe: Recipe) -> Self:
@@ -46,7 +48,9 @@ class TrainingSet:
             # No fold may be left without an example of an intention.
             fold &= np.isin(labels, labels[~fold])
         cues = Cues.of_training(training)
-        return cls(vocabulary, cues, cues.encode(vocabulary.encode(training)), held_out)
+        training = vocabulary.encode(training)
+        switching = Switching.of_pieces(training, cues) if training.is_cut_at_labels else None
+        return cls(vocabulary, cues, cues.encode(training), held_out, switching)
 
     def own(self, intention: str | None) -> np.ndarray:
         """Which sequences that intention's job learns from."""
@@ -54,8 +58,12 @@ class TrainingSet:
 
     def among(self, intentions: tuple[Any, ...]) -> Self:
         kept = self.sequences.table["intention"].isin(intentions).to_numpy()
+        own = np.isin(self.sequences.intentions, intentions)
         return replace(
-            self, sequences=self.sequences.among(intentions), held_out=self.held_out[:, kept]
+            self,
+            sequences=self.sequences.among(intentions),
+            held_out=self.held_out[:, kept],
+            switching=self.switching and self.switching.among(own),
         )
 
 

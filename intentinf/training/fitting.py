@@ -151,6 +151,7 @@ def assemble(training: TrainingSet, recipe: Recipe, jobs: Jobs) -> Model:
         calibration,
         np.unique(fingerprints(sequences)),
         sequences.simulated,
+        training.switching,
     )
 
 

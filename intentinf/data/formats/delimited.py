@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from intentinf.data.formats.grid import HEADER_SEARCH_ROWS, find_header, log_below
+from intentinf.data.formats.grid import HEADER_SEARCH_ROWS, find_header, is_comment, log_below
 from intentinf.data.formats.opening import read_text, reading
-from intentinf.data.labels import counted, quoted
+from intentinf.data.labels import counted, listed, quoted
 from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.raw import RawLog
 from intentinf.errors import InputError
@@ -29,11 +29,20 @@ def read(path: Path, wanted: Wanted) -> RawLog:
     # A line at a time, so that a stray quote in a title cannot swallow the header.
     lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
     top = list(islice(lines, HEADER_SEARCH_ROWS))
+    while (
+        wanted.config.columns and is_comment(top[-1] if top else "") and (line := next(lines, ""))
+    ):
+        top.append(line)
     headers = {
         separator: find_header((_cells(line, separator) for line in top), wanted)
-        for separator in _SEPARATORS
+        for separator in _SEPARATORS + " " * bool(wanted.config.columns)
     }
     separator, header = max(headers.items(), key=lambda item: item[1].fit)
+    if header.is_given and not header.n_known and not all(map(is_comment, top)):
+        raise InputError(
+            f"{path}, row {header.position + 2}: dataset.columns names {listed(header.names)}, "
+            "but no separator gives that many cells; name them all ([] if there is a header)."
+        )
     data, width = data[len("".join(top[: header.position + 1]).encode()) :], len(header.names)
     if not (width and data.strip()):
         return RawLog.of(path, [], [])
@@ -109,6 +118,8 @@ def _evened(row: pyarrow.csv.InvalidRow, separator: str, least: int, where: str)
     fix = (
         "complete or remove the row: is the file cut off?" if missing > 0 else "quote such values."
     )
+    if missing < 0 and separator == "\t" and "\t\t" in row.text:
+        fix = "if runs of tabs align the columns, replace each run by one tab."
     raise InputError(
         f"{where}: {counted(row.actual_columns, 'cell')} between {separator!r}, but the header "
         f"has {row.expected_columns}; {fix}"

@@ -20,6 +20,7 @@ class HeaderRow(NamedTuple):
     width: int
     position: int
     names: list[str]
+    is_given: bool = False  # by the config; the row at `position` is then the last comment
 
     @property
     def fit(self) -> tuple[int, int]:
@@ -28,11 +29,26 @@ class HeaderRow(NamedTuple):
 
 def find_header(rows: Iterable[list[str]], wanted: Wanted) -> HeaderRow:
     """The first row with the most known column names, or else the first of the widest."""
+    if names := wanted.config.columns:
+        return _given_header(rows, list(map(str, names)))
     candidates = [
         HeaderRow(_count_names(row, wanted), _width(row), position, row)
         for position, row in enumerate(rows)
     ]
     return max(candidates, key=lambda header: header.fit, default=HeaderRow(0, 0, 0, []))
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
+
+
+def _given_header(rows: Iterable[list[str]], names: list[str]) -> HeaderRow:
+    """It fits if the first row of data is as wide. A file with those very names has a header."""
+    filled = ((position, row) for position, row in enumerate(rows) if not is_comment("".join(row)))
+    position, first = next(filled, (0, []))
+    if set(map(spelling, names)) <= set(map(spelling, first)):
+        return HeaderRow(2 * len(names), len(first), position, first)
+    return HeaderRow(len(names) * (len(first) == len(names)), 0, position - 1, names, True)
 
 
 def _count_names(row: list[str], wanted: Wanted) -> int:
@@ -49,6 +65,8 @@ def _width(row: list[str]) -> int:
 
 def log_below(header: HeaderRow, columns: Sequence[pa.ChunkedArray], source: object) -> RawLog:
     log = RawLog.of(source, header.names, columns, first_row=header.position + 2)
+    if header.is_given:
+        return log
     if not any(map(is_known, header.names)) and _looks_like_data(header.names, columns):
         raise InputError(
             f"{source} has no header: row {header.position + 1}, {listed(header.names)}, is like "

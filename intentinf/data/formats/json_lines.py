@@ -10,11 +10,12 @@ import pandas as pd
 
 from intentinf.data.formats.frames import log_from_records
 from intentinf.data.formats.opening import read_text
-from intentinf.data.labels import listed
+from intentinf.data.labels import listed, quoted
 from intentinf.data.logs.columns import Wanted, is_action_list, is_known
 from intentinf.data.logs.raw import RawLog
 from intentinf.errors import InputError
 
+_DEEPEST, _MOST_NESTED = 4, 500
 _NEXT_VALUE = re.compile(r"[^\s,]")
 
 
@@ -23,7 +24,39 @@ def read(path: Path, wanted: Wanted) -> RawLog:
         return _flattened(records, wanted, path)
 
     objects = _objects(read_text(path, wanted.config.encoding), path)
+    if key := wanted.config.records:
+        objects = (
+            (line, each) for line, value in objects for each in list(_keyed(value, key)) or [value]
+        )
     return log_from_records(objects, path, "line", flattened)
+
+
+def _keyed(value: dict[str, Any], key: str, depth: int = _DEEPEST) -> Iterator[dict[str, Any]]:
+    """The objects with that key that stand under their ids, however deep."""
+    if key.partition(".")[0] in value or not depth:
+        return
+    inner = {name: each for name, each in value.items() if isinstance(each, dict)}
+    if len(inner) == len(value) and any(key.partition(".")[0] in each for each in inner.values()):
+        yield from ({"sequence_id": name} | each for name, each in inner.items())
+    else:
+        for each in inner.values():
+            yield from _keyed(each, key, depth - 1)
+
+
+def _refuse_ids_as_keys(records: list[dict[str, Any]], path: Path) -> None:
+    """Flattened, each id would be several columns."""
+    for _ in range(_DEEPEST):
+        inner = [
+            pair for each in records for pair in each.items() if isinstance(pair[1], dict | list)
+        ]
+        records = [value for _, value in inner if isinstance(value, dict)]
+        if len({name for name, _ in inner}) > _MOST_NESTED:
+            lists = {name: 0 for each in records for name in each if _holds_objects(each[name])}
+            raise InputError(
+                f"{path} has over {_MOST_NESTED:,} nested keys, such as {quoted(inner[-1][0])}. If "
+                "they are ids, name each one's list of events with dataset.records=KEY"
+                + (f": {listed(lists)}." if lists else ".")
+            )
 
 
 def _objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -52,6 +85,7 @@ def _objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _flattened(records: list[dict[str, Any]], wanted: Wanted, path: Path) -> pd.DataFrame:
     """Nested keys become `outer.inner`, and a list of events rows; indexed by record."""
+    _refuse_ids_as_keys(records, path)
     outer, chosen = pd.json_normalize(records), wanted.config.records
     keys = [chosen] if chosen in outer else filter(is_action_list, outer.columns)
     lists = [str(key) for key in keys if outer[key].map(_holds_objects).any()]

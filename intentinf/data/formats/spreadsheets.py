@@ -42,6 +42,10 @@ def read(path: Path, wanted: Wanted) -> RawLog:
             f"{path}: the sheets {listed(logs)} could each be the log; "
             "choose with dataset.sheet=NAME, or put them on one sheet."
         )
+    if header.is_given and not header.n_known:
+        raise InputError(
+            f"{path} has not as many columns as dataset.columns, {listed(header.names)}."
+        )
     below = sheets[chosen][header.position + 1 :]
     columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*below, strict=True)]
     log = log_below(header, columns, path) if below else RawLog.of(path, [], [])

@@ -53,7 +53,7 @@ KNOWN_NAMES = {
 }
 _JOINABLE = ("sequence", "action", "order", "time")
 _CLOCKS = ("order", "time")  # one column may be both
-NO_HEADER = "add a first row that names the columns, such as sequence_id, intention and action"
+NO_HEADER = "name its columns, as in dataset.columns=[sequence_id,intention,action]"
 
 
 def spelling(name: str) -> str:
@@ -174,8 +174,14 @@ class Header:
         if found := self.find(role):
             return found
         fix = f"name it with dataset.{role}_column=NAME"
-        if not self.wanted.count_known(self.names):
+        if role == "action" and ".json" in self.source.lower():
+            fix += ". If a key holds a list of the events, name it with dataset.records=KEY"
+        elif not self.wanted.count_known(self.names):
             fix += f". If those are values, the file has no header; {NO_HEADER}"
+        if role == "intention":
+            fix += (
+                ". dataset.path_pattern takes it from files' names, and dataset.labels from a table"
+            )
         raise InputError(
             f"{self.source}: found no {role} column among {listed(self.names)}; {fix}."
         )

@@ -34,6 +34,8 @@ def per_sequence(
             f"sequence {quoted(ids[row])} has two {role}s in {quoted(column)}, "
             f"{quoted(chosen[ids.codes[row]])} and {quoted(cells[row])}; {SHARED_ID}, "
             f"or set dataset.{role}_column to another column ('' for none)."
+            + " To cut a stream where it changes, set dataset.cut=intention."
+            * (role == "intention")
         ),
     )
     return chosen

@@ -9,8 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from intentinf.data import limits
+from intentinf.data.config import AT_INTENTION
 from intentinf.data.formats.folders import without_suffix
 from intentinf.data.formats.frames import cell_text
+from intentinf.data.formats.second_table import with_labels
 from intentinf.data.labels import caseless, clean, counted, in_order, listed, quoted
 from intentinf.data.logs.actions import action_lists, read_actions, unpack
 from intentinf.data.logs.categories import (
@@ -34,8 +36,9 @@ from intentinf.data.logs.features import kind_of, read_features
 from intentinf.data.logs.gaps import read_gaps
 from intentinf.data.logs.ordering import sort_rows
 from intentinf.data.logs.raw import RawLog
-from intentinf.data.schema import Roles, Schema
-from intentinf.data.sequences import FEATURE, GAP, Sequences
+from intentinf.data.logs.reshaping import cut_streams, merge_repeats
+from intentinf.data.schema import DURATION, Roles, Schema
+from intentinf.data.sequences import FEATURE, GAP, PAUSE, Sequences
 from intentinf.data.splits import split_name
 from intentinf.errors import InputError
 
@@ -45,6 +48,10 @@ PLACES = {
     "file": without_suffix,
     "folder": lambda name: PurePath(name).parent.name,
 }
+
+
+def labelled(log: RawLog, wanted: Wanted) -> RawLog:
+    return with_labels(log, header_of(log, wanted)) if wanted.config.labels else log
 
 
 def header_of(log: RawLog, wanted: Wanted) -> Header:
@@ -80,6 +87,8 @@ def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | Non
             saved.action_separator if _same(saved.columns.get("action", ()), action) else None,
             one_row_each=ids is None or len(ids.categories) == len(log),
         )
+    if ids is None and config.cut and log.files is None:
+        ids = _named_ids(log, roles.get("user", ()))
     if ids is None:
         ids = _implied_ids(log, header.wanted, row_is_sequence=lists is not None)
     ids = sorted_by(ids, natural)
@@ -94,15 +103,31 @@ def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | Non
         records=config.records,
         action_separator=separator,
         day_first=config.day_first,
+        header=config.columns and list(map(str, config.columns)),
+        path_pattern=config.path_pattern,
+        cut=config.cut,
+        merge_repeats=config.merge_repeats,
+        max_actions=getattr(config, "max_actions", None),
     )
-    table = _sequence_table(log, ids, roles)
+    table = None if config.cut else _sequence_table(log, ids, roles)
     order, keys, order_notes = sort_rows(log, ids, schema, join_files=config.join_files)
+    gaps = (
+        None if lists is not None else read_gaps(log, header, order, np.bincount(ids.codes), keys)
+    )
+    pauses = None
+    if table is None:
+        ids = cut_streams(log, roles, ids, order, gaps, str(config.cut))
+        table = _sequence_table(log, ids, roles)
+        if gaps is not None:
+            is_first = np.diff(ids.codes[order], prepend=-1) != 0
+            gaps, pauses = (np.where(is_first == first, gaps, np.nan) for first in (False, True))
     events, rows = log, order  # for each step, its row of the log
     if lists is not None:
         events, places = unpack(log.take(order), action[0], lists.take(order))
         rows, order = order[places], np.arange(len(places))
     lengths = np.bincount(ids.codes[rows])
-    _check_length(lengths, log, ids)
+    if not config.merge_repeats:
+        _check_length(lengths, log, ids)
     candidates, notes = None, list[str]()
     if layout:
         from intentinf.data.logs.probabilities import read_probabilities  # and with it SciPy
@@ -110,15 +135,25 @@ def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | Non
         actions, candidates = read_probabilities(log, layout, case_sensitive=config.case_sensitive)
         schema = replace(schema, probability_prefix=layout.prefix, probability_column=layout.column)
     else:
-        actions, notes = read_actions(events, action, case_sensitive=config.case_sensitive)
+        actions, notes = read_actions(
+            events,
+            action,
+            case_sensitive=config.case_sensitive,
+            are_pooled=bool(schema.max_actions),
+        )
         actions = sorted_by(actions, caseless)
     steps = {"action": actions[order]}
-    if lists is None and (gaps := read_gaps(log, header, order, lengths, keys)) is not None:
+    if gaps is not None:
         steps[GAP] = gaps
+    if pauses is not None and config.cut == AT_INTENTION:
+        steps[PAUSE] = pauses
+    if config.merge_repeats:  # which makes that feature, so the log does not lack it
+        given = {name: kind for name, kind in saved.features.items() if name != DURATION}
+        header.wanted = Wanted(config, replace(saved, features=given))
     features = read_features(log, header)
     steps |= {FEATURE + name: feature[rows] for name, feature in features.items()}
     used = {*_columns(roles), *map(header.column, features), *(layout.columns if layout else ())}
-    return Sequences(
+    sequences = Sequences(
         name=config.name,
         steps=pd.DataFrame(steps),
         lengths=lengths,
@@ -130,6 +165,10 @@ def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | Non
         candidates=candidates and candidates.at(order),
         notes=(*log.notes, *header.notes, *order_notes, *notes, *_lifecycle_notes(log)),
     )
+    if config.merge_repeats:
+        sequences = merge_repeats(sequences)
+        _check_length(sequences.lengths, log, ids)
+    return sequences
 
 
 def _same(saved: Sequence[str], columns: Sequence[str]) -> bool:
@@ -232,7 +271,8 @@ def _implied_ids(log: RawLog, wanted: Wanted, *, row_is_sequence: bool) -> pd.Ca
         assert log.files is not None
         return files if len(files.categories) == len(log.files.categories) else log.files
     # A column that we do not know may be the id, and the sequences must not run together.
-    if wanted.named("sequence") is None and wanted.count_known(log.names) < len(log.names):
+    is_one = wanted.config.cut or wanted.named("sequence") is not None
+    if not is_one and wanted.count_known(log.names) < len(log.names):
         raise InputError(
             f"{log.source}: found no sequence column among {listed(log.names)}; "
             "name it with dataset.sequence_column=NAME ('' if all rows are one sequence)."
@@ -260,7 +300,8 @@ def _check_length(lengths: np.ndarray, log: RawLog, ids: pd.Categorical) -> None
         row = int((ids.codes == lengths.argmax()).argmax())
         raise InputError(
             f"{log.where(row)}: sequence {quoted(ids[row])} has {lengths.max():,} actions, and "
-            f"the limit is {limits.MAX_LENGTH:,}; check dataset.sequence_column."
+            f"the limit is {limits.MAX_LENGTH:,}; check dataset.sequence_column. dataset.cut "
+            "divides a stream, and dataset.merge_repeats=true merges frames."
         )
 
 

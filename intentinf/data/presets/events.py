@@ -8,7 +8,8 @@ from intentinf.data.labels import caseless, counted, listed, quoted
 from intentinf.data.logs.categories import values
 from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.raw import RawLog
-from intentinf.data.logs.reader import build_sequences, find_actions, header_of
+from intentinf.data.logs.reader import build_sequences, find_actions, header_of, labelled
+from intentinf.data.logs.reshaping import pool_rare_actions
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import SEQUENCE_COLUMNS, TEST, TRAIN, UNLABELLED, Sequences
 from intentinf.data.splits import check_trainable, hold_out, split_name
@@ -23,7 +24,9 @@ def load(config: EventsConfig, *, for_training: bool, saved: Schema) -> Sequence
 def sequences_from_log(
     log: RawLog, config: EventsConfig, *, for_training: bool, saved: Schema
 ) -> Sequences:
-    header = header_of(log, Wanted(saved.completing(config), saved))
+    wanted = Wanted(saved.completing(config), saved)
+    log = labelled(log, wanted)
+    header = header_of(log, wanted)
     header.find("sequence")
     layout = find_actions(header)
     (header.require if for_training else header.find)("intention")
@@ -31,7 +34,7 @@ def sequences_from_log(
     if not header.find("split") and config.split_column is None and _files_are_splits(log):
         header.roles["split"] = ("file",)
     sequences = build_sequences(log, header, layout)
-    if for_training and len(sequences) == 1:
+    if for_training and len(sequences) == 1 and not config.cut:
         header.require("sequence")
     if config.intentions is not None:
         sequences = _only(sequences, config.intentions, log.source)
@@ -44,8 +47,8 @@ def sequences_from_log(
     # A log that marks its training part and leaves the rest unlabelled has made its own split.
     has_split = "split" in header.roles and not sequences.is_training.all()
     if config.test_fraction and not has_split:
-        return hold_out(sequences, config.test_fraction, config.seed)
-    return sequences
+        sequences = hold_out(sequences, config.test_fraction, config.seed)
+    return pool_rare_actions(sequences, config.max_actions) if config.max_actions else sequences
 
 
 def _could_be_people(sequences: Sequences) -> list[str]:

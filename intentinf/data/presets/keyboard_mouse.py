@@ -9,7 +9,7 @@ from intentinf.data.formats.folders import read_log
 from intentinf.data.labels import caseless, counted, quoted
 from intentinf.data.logs.categories import where
 from intentinf.data.logs.columns import Wanted
-from intentinf.data.logs.reader import build_sequences, find_actions, header_of
+from intentinf.data.logs.reader import build_sequences, find_actions, header_of, labelled
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import TEST, TRAIN, UNLABELLED, Sequences
 from intentinf.data.splits import check_trainable
@@ -18,7 +18,7 @@ from intentinf.errors import InputError
 
 def load(config: KeyboardMouseConfig, *, for_training: bool, saved: Schema) -> Sequences:
     wanted = Wanted(saved.completing(config), saved)
-    log = read_log(wanted)
+    log = labelled(read_log(wanted), wanted)
     header = header_of(log, wanted)
     user, rule = header.require("user"), header.require("intention")
     if config.sequence_column is None and not (saved.columns and header.find("sequence")):
