@@ -122,6 +122,6 @@ SAMPLERS: dict[str, type[SamplerConfig]] = {
 }
 
 
-def pooling(choice: object) -> StanConfig | None:
+def study_config(choice: object) -> StanConfig | None:
     """The choice, if it has Stan sample a whole study."""
     return choice if isinstance(choice, StanConfig) and choice.pool_by else None

@@ -6,7 +6,7 @@ from typing import Any, Protocol, cast
 
 import pandas as pd
 
-from intentinf.bayes.config import TEN_FRACTIONS, InferenceConfig, SamplerChoice, pooling
+from intentinf.bayes.config import TEN_FRACTIONS, InferenceConfig, SamplerChoice, study_config
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.own_evidence import as_evidence
 from intentinf.bayes.posteriors import Posteriors
@@ -57,7 +57,7 @@ def infer(
         evidence = calibration.pool(evidence)
     sampling = Sampling(evidence, inference, sampler_of(sampler), seed)
     study = None
-    if config := pooling(sampler):
+    if config := study_config(sampler):
         from intentinf.bayes.stan.study import Study
 
         study = Study(evidence, inference, config, seed)

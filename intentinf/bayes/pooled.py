@@ -14,7 +14,7 @@ SUMMARY = ["mean", "q05", "q95"]
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class PooledShares:
     column: str
     cells: pd.DataFrame  # `group`, `true_intention` and `sequences`
     intentions: tuple[str, ...]

@@ -12,7 +12,7 @@ import pandas as pd
 from intentinf.atomic import atomic
 from intentinf.bayes.config import FilterConfig, NoSamplerConfig
 from intentinf.bayes.evidence import EVIDENCE_COLUMNS, Evidence
-from intentinf.bayes.pooled import Pooled
+from intentinf.bayes.pooled import PooledShares
 from intentinf.data.sequences import own_names
 from intentinf.errors import InputError
 
@@ -76,7 +76,7 @@ class Posteriors:
     by_filter: np.ndarray | bool = False  # S×F: those past the sampler's `max_posteriors`
     filter_check: FilterCheck | None = None
     suspects: Sequence[Suspect] = ()  # the worst first
-    pooled: Pooled | None = None
+    pooled: PooledShares | None = None
 
     def __repr__(self) -> str:
         shape = "{} sequences, {} fractions, {} intentions".format(*self.share_mean.shape)

@@ -17,7 +17,7 @@ from intentinf.bayes.config import (
     NoSamplerConfig,
     SamplerChoice,
     StanConfig,
-    pooling,
+    study_config,
 )
 from intentinf.bayes.evidence import Evidence, column_named
 from intentinf.bayes.own_evidence import check_log_p
@@ -49,7 +49,7 @@ def sampler_of(choice: SamplerChoice) -> Sampler:
     """Ready to run: Stan is compiled and a GPU found now, so that neither can fail later."""
     if isinstance(choice, str) and choice in SAMPLERS:
         choice = SAMPLERS[choice]()
-    if config := pooling(choice):
+    if config := study_config(choice):
         from intentinf.bayes.stan.study import pooled_program
         from intentinf.bayes.stan.toolchain import compiled
 
@@ -260,7 +260,7 @@ def with_column(
     choice: SamplerChoice, table: pd.DataFrame, aliases: Mapping[str, str]
 ) -> SamplerChoice:
     """With `pool_by` as the table of sequences spells it."""
-    if (config := pooling(choice)) is None:
+    if (config := study_config(choice)) is None:
         return choice
     column = column_named(str(config.pool_by), table, aliases, "sampler.pool_by")
     return replace(config, pool_by=column)

@@ -10,36 +10,36 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-N_DRAWS = 4099  # a draw is a row in a fixed table of noise
+N_LOTS = 4099  # a lot is a row in a fixed table of noise
 _BETWEEN_LAYERS = 1009
 
-_draws: ContextVar[Iterator[Tensor]] = ContextVar("draws")
+_lots: ContextVar[Iterator[Tensor]] = ContextVar("lots")
 
 
 @cache
 def noise(width: int) -> Tensor:
-    return torch.from_numpy(np.random.default_rng(0).random((N_DRAWS, width), dtype=np.float32))
+    return torch.from_numpy(np.random.default_rng(0).random((N_LOTS, width), dtype=np.float32))
 
 
 @contextmanager
-def drawing(draws: Tensor) -> Iterator[None]:
-    """Gives the batch × time draws of one forward pass to every `StepDropout` in it."""
-    token = _draws.set((draws + shift) % N_DRAWS for shift in count(0, _BETWEEN_LAYERS))
+def with_lots(lots: Tensor) -> Iterator[None]:
+    """Gives the batch × time lots of one forward pass to every `StepDropout` in it."""
+    token = _lots.set((lots + shift) % N_LOTS for shift in count(0, _BETWEEN_LAYERS))
     try:
         yield
     finally:
-        _draws.reset(token)
+        _lots.reset(token)
 
 
 class StepDropout(nn.Dropout):
-    """Of batch × time × width values. Outside `drawing`, it is torch's."""
+    """Of batch × time × width values. Outside `with_lots`, it is torch's."""
 
     def forward(self, values: Tensor) -> Tensor:
-        draws = _draws.get(None)
-        if draws is None or not (self.training and self.p):
+        lots = _lots.get(None)
+        if lots is None or not (self.training and self.p):
             return super().forward(values)
         masks = _masks(values.shape[-1], self.p, values.device)
-        return values * nn.functional.embedding(next(draws), masks)
+        return values * nn.functional.embedding(next(lots), masks)
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from intentinf.atomic import atomic, read_json, write_json
-from intentinf.bayes.config import UNIFORM, pooling
+from intentinf.bayes.config import UNIFORM, study_config
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.evidence_file import load_evidence, save_evidence
 from intentinf.bayes.posteriors import Posteriors
@@ -21,7 +21,7 @@ from intentinf.data.labels import listed
 from intentinf.errors import InputError
 from intentinf.evaluation.findings import Findings, timed
 from intentinf.pipeline import result_folder, shards
-from intentinf.pipeline.baselines import can_be_scored, fit_once
+from intentinf.pipeline.baseline_job import can_be_scored, fit_once
 from intentinf.pipeline.jobs import CROSS_VALIDATION, job_folders, trained_model
 from intentinf.pipeline.result_folder import (
     BASELINES,
@@ -211,11 +211,11 @@ def conclude(
     if is_long:
         stop_workers()
 
-    if pooled_by := pooling(variant.sampler_config):
+    if pooled_by := study_config(variant.sampler_config):
         from intentinf.bayes.stan.study import Study
 
         study = Study(findings.evidence, settings.inference, pooled_by, settings.seed)
-        with findings.timing("pooling"):
+        with findings.timing("study"):
             pooled = shards.pool(study, variant.identity["sampler"], work.shards(variant.name))
         posteriors = replace(posteriors, pooled=pooled)
 

@@ -11,7 +11,7 @@ from intentinf.atomic import read_json
 from intentinf.bayes.processes import in_background
 from intentinf.errors import IntentinfError
 from intentinf.pipeline import console, resources, result_folder
-from intentinf.pipeline.baselines import can_be_scored, fit_once
+from intentinf.pipeline.baseline_job import can_be_scored, fit_once
 from intentinf.pipeline.settings import LEARNING_TASKS
 from intentinf.pipeline.sweep import Sweep, swept_values, variant_name
 from intentinf.pipeline.variant import Inputs, Variant

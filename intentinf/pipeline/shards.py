@@ -17,7 +17,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from intentinf.atomic import atomic
-from intentinf.bayes.pooled import Pooled
+from intentinf.bayes.pooled import PooledShares
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.processes import in_workers
 from intentinf.bayes.sampler import Estimates
@@ -57,7 +57,7 @@ def sample(
     return sampling.merge(map(_read, folders))
 
 
-def pool(study: "Study", identity: Any, parent: Path) -> Pooled:
+def pool(study: "Study", identity: Any, parent: Path) -> PooledShares:
     """A job for each fraction."""
 
     def fit(fraction: float) -> "StudyFit":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from intentinf.atomic import file_digest, read_json
-from intentinf.bayes.config import pooling
+from intentinf.bayes.config import study_config
 from intentinf.bayes.evidence import Evidence, column_named
 from intentinf.bayes.evidence_file import load_evidence
 from intentinf.bayes.probability import resolve_prior
@@ -161,7 +161,7 @@ class Inputs:
 def _check_study(variant: Variant) -> None:
     """A study that is too large to pool is refused before its training, too."""
     sequences, task = variant.sequences, variant.settings.task
-    if pooling(variant.sampler_config) and sequences is not None and task in LEARNING_TASKS:
+    if study_config(variant.sampler_config) and sequences is not None and task in LEARNING_TASKS:
         from intentinf.bayes.stan.study import check_size
 
         is_scored = sequences.is_training == (task == "cross_validate")

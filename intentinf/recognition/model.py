@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from intentinf.bayes.config import LEARNED, InferenceConfig, SamplerChoice, check_alpha, pooling
+from intentinf.bayes.config import (
+    LEARNED,
+    InferenceConfig,
+    SamplerChoice,
+    check_alpha,
+    study_config,
+)
 from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.data.copies import fingerprints
@@ -115,7 +121,7 @@ class Model:
         """
         from intentinf.recognition.prediction import predict
 
-        if pooling(sampler):
+        if study_config(sampler):
             raise InputError("pool_by reads the labels, so it is for intentinf.evaluate.")
         sequences = self.read(events, reading)
         for note in self.mismatches(sequences):

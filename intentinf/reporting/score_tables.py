@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from intentinf.bayes.pooled import Pooled
+from intentinf.bayes.pooled import PooledShares
 from intentinf.reporting.cards import spoken
 
 _SCORES = ["accuracy", "accuracy_low", "accuracy_high", "log_loss"]
@@ -35,7 +35,7 @@ def differences(pairs: list[dict[str, Any]]) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.removesuffix("_mean"))
 
 
-def pooled_shares(pooled: Pooled) -> pd.DataFrame | None:
+def pooled_shares(pooled: PooledShares) -> pd.DataFrame | None:
     if (shares := pooled.group_share) is None:
         return None
     fractions = pooled.parameters[["fraction"]].drop_duplicates()

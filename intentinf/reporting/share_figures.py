@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from intentinf.bayes.pooled import Pooled
+from intentinf.bayes.pooled import PooledShares
 from intentinf.reporting import style
 from intentinf.reporting.cards import percent
 from intentinf.reporting.shares import SplitShares, strongest_rival
@@ -73,7 +73,7 @@ def shares_by_user(
     return Drawing(f"{name}_{suffix}", title, caption + _left_out(shares), figure)
 
 
-def pooled_shares(pooled: Pooled) -> Drawing | None:
+def pooled_shares(pooled: PooledShares) -> Drawing | None:
     """The figure per user, with a cell in the place of a sequence."""
     if (share := pooled.group_share) is None:
         return None

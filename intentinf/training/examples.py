@@ -15,7 +15,7 @@ from intentinf.data.copies import copies_of
 from intentinf.data.folds import deal_folds
 from intentinf.data.limits import check_logits
 from intentinf.data.sequences import VALIDATION, Sequences, Vocabulary
-from intentinf.networks.dropout import N_DRAWS
+from intentinf.networks.dropout import N_LOTS
 from intentinf.recognition.cues import Cues
 from intentinf.recognition.switching import Switching
 from intentinf.training.config import Recipe
@@ -139,7 +139,7 @@ class Dealer:
 
     def _picks(self, by_fold: list[np.ndarray], random: np.random.Generator) -> list[Pick]:
         return [
-            Pick(self.job, fold, examples, random.integers(N_DRAWS, size=len(examples)))
+            Pick(self.job, fold, examples, random.integers(N_LOTS, size=len(examples)))
             for fold, examples in enumerate(by_fold)
         ]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from intentinf.data.sequences import Sequences
 from intentinf.networks.batches import Batcher, Padded, by_length
-from intentinf.networks.dropout import N_DRAWS, noise
+from intentinf.networks.dropout import N_LOTS, noise
 from intentinf.recognition.cues import Cues
 
 _ROWS_PER_CALL = 2  # at each place in time, a network takes as long as this many more rows
@@ -24,10 +24,10 @@ class Pick(NamedTuple):
     job: int
     fold: int
     examples: np.ndarray
-    draws: np.ndarray  # of each one's first step; those of its other steps follow on
+    lots: np.ndarray  # of each one's first step; those of its other steps follow on
 
     def take(self, chosen: np.ndarray) -> "Pick":
-        return Pick(self.job, self.fold, self.examples[chosen], self.draws[chosen])
+        return Pick(self.job, self.fold, self.examples[chosen], self.lots[chosen])
 
 
 class Piece(NamedTuple):
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
     networks: list[tuple[int, int]]  # job and fold
     padded: Padded
     intentions: Tensor
-    draws: Tensor
+    lots: Tensor
 
 
 @dataclass
@@ -122,19 +122,19 @@ class Packer:
     def _piece(self, picks: list[Pick], thinned: bool) -> Piece:
         sizes = np.array([len(pick.examples) for pick in picks])
         is_used = (np.arange(sizes.max()) < sizes[:, None]).ravel()
-        examples, first_draws = np.zeros((2, len(is_used)), dtype=np.int64)
+        examples, first_lots = np.zeros((2, len(is_used)), dtype=np.int64)
         examples[is_used] = np.concatenate([pick.examples for pick in picks])
-        first_draws[is_used] = np.concatenate([pick.draws for pick in picks])
+        first_lots[is_used] = np.concatenate([pick.lots for pick in picks])
         owners, lengths = self.owners[examples], self.lengths[examples] * is_used
         padded = self.batcher.batch(self.tokens.offsets[owners], lengths, only_last=self.by_prefix)
         if thinned and padded.features.numel():
-            padded = padded._replace(features=_thinned(padded.features, first_draws))
-        draws = first_draws[:, None] + np.arange(lengths.max())
+            padded = padded._replace(features=_thinned(padded.features, first_lots))
+        lots = first_lots[:, None] + np.arange(lengths.max())
         networks = [(pick.job, pick.fold) for pick in picks]
-        return Piece(networks, padded, *map(torch.from_numpy, (self.labels[owners], draws)))
+        return Piece(networks, padded, *map(torch.from_numpy, (self.labels[owners], lots)))
 
 
-def _thinned(features: Tensor, draws: np.ndarray) -> Tensor:
+def _thinned(features: Tensor, lots: np.ndarray) -> Tensor:
     """Any feature may be missing later: a quarter of the sequences lose all, and half lose some."""
-    chances = noise(1 + features.shape[-1])[draws % N_DRAWS, None]
+    chances = noise(1 + features.shape[-1])[lots % N_LOTS, None]
     return features * (chances[..., 1:] < 2 * chances[..., :1] - 0.5)

@@ -10,7 +10,7 @@ from torch.func import functional_call, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad
 
-from intentinf.networks.dropout import drawing
+from intentinf.networks.dropout import with_lots
 from intentinf.training.pieces import Piece
 
 _SHORTEST_GRAPH = 16  # steps
@@ -23,15 +23,13 @@ class Pass(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(
-        self, intentions: Tensor, tokens: Tensor, features: Tensor, draws: Tensor
-    ) -> Tensor:
-        with drawing(draws):
+    def forward(self, intentions: Tensor, tokens: Tensor, features: Tensor, lots: Tensor) -> Tensor:
+        with with_lots(lots):
             return self.network.for_intentions(intentions, *self.network.inputs(tokens, features))
 
 
 def inputs_of(piece: Piece) -> tuple[Tensor, ...]:
-    return piece.intentions, piece.padded.tokens, piece.padded.features, piece.draws
+    return piece.intentions, piece.padded.tokens, piece.padded.features, piece.lots
 
 
 class Stack:

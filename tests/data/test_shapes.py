@@ -117,6 +117,11 @@ def test_a_file_that_does_not_fit_the_pattern_is_named(tmp_path):
         load_sequences(EventsConfig(path=str(tmp_path), **options))
 
 
+def test_a_user_who_is_named_once_cuts_nothing(read):
+    log = "session,user,goal,action\n1,ana,a,x\n1,,a,y\n1,,b,x\n2,,b,y\n2,ben,b,x\n"
+    assert read(log, cut="intention").lengths.tolist() == [2, 1, 2]
+
+
 def test_nested_intervals_and_what_found_no_match(read, tmp_path):
     (tmp_path / "y.csv").write_text("start,end,label\n3,4,toilet\n1,6,sleep\n20,30,away\n")
     log = "time,action\n" + "".join(f"{time},door\n" for time in range(1, 9))
@@ -158,7 +163,7 @@ def test_a_refusal_names_the_key_that_helps(refusal, text, name, options, hint):
     assert hint in refusal(text, name, **options)
 
 
-def test_rare_actions_are_pooled_by_their_training_counts():
+def test_rare_actions_are_lumped_by_their_training_counts():
     log = rich_log(60)[["sequence_id", "intention", "action"]]
     log["split"] = np.where(log["sequence_id"].factorize()[0] < 45, "train", "test")
     log.loc[log["split"] == "test", "action"] = "new and common"

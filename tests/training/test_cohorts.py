@@ -13,7 +13,7 @@ from torch import nn
 from intentinf.data.loading import read_events
 from intentinf.data.sequences import Sequences
 from intentinf.networks.config import NETWORKS
-from intentinf.networks.dropout import N_DRAWS, StepDropout, drawing
+from intentinf.networks.dropout import N_LOTS, StepDropout, with_lots
 from intentinf.training.cohorts import cohorts
 from intentinf.training.config import Recipe, TrainerConfig
 from intentinf.training.examples import Examples, TrainingSet
@@ -112,8 +112,8 @@ def test_a_large_log_is_validated_within_its_epochs_and_still_dealt_whole():
 
 
 def test_dropout_drops_its_part_and_each_layer_other_values():
-    layer, ones = StepDropout(0.2), torch.ones(1, N_DRAWS, 32)
-    with drawing(torch.arange(N_DRAWS)[None]):
+    layer, ones = StepDropout(0.2), torch.ones(1, N_LOTS, 32)
+    with with_lots(torch.arange(N_LOTS)[None]):
         first, second = layer(ones), layer(ones)
     assert first.mean().item() == pytest.approx(1, abs=0.01)
     assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.04, abs=0.005)

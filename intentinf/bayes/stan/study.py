@@ -11,7 +11,7 @@ import pandas as pd
 
 from intentinf.bayes.config import InferenceConfig, StanConfig
 from intentinf.bayes.evidence import Evidence, column_named
-from intentinf.bayes.pooled import GROUP_SHARE, Pooled
+from intentinf.bayes.pooled import GROUP_SHARE, PooledShares
 from intentinf.bayes.sampler import relative_evidence
 from intentinf.bayes.stan.nuts import careful, run_chains, stan_data
 from intentinf.bayes.stan.toolchain import compiled, stan_source
@@ -94,7 +94,7 @@ class Study:
         is_last = fraction == self.inference.fractions[-1]
         return StudyFit(parameters, divergences, draws if is_last else {})
 
-    def merge(self, fits: Iterable[StudyFit]) -> Pooled:
+    def merge(self, fits: Iterable[StudyFit]) -> PooledShares:
         import xarray as xr
 
         parameters, divergences, draws = zip(*fits, strict=True)
@@ -119,7 +119,7 @@ class Study:
         }
         about = {"fraction": self.inference.fractions[-1], "pooled_by": self.column}
         dataset = xr.Dataset(variables, coordinates, about | {"note": "This uses the labels."})
-        pooled = Pooled(
+        pooled = PooledShares(
             *(self.column, cells, intentions, pd.concat(parameters, ignore_index=True)),
             *(sum(divergences), dataset),
         )

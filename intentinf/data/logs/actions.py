@@ -38,20 +38,20 @@ _ADJACENT_STRINGS = re.compile(r"""(?<=['"])\s+(?=['"])""")
 
 
 def read_actions(
-    log: RawLog, columns: Sequence[str], *, case_sensitive: bool, are_pooled: bool = False
+    log: RawLog, columns: Sequence[str], *, case_sensitive: bool, are_lumped: bool = False
 ) -> tuple[pd.Categorical, list[str]]:
     """The actions, and notes for the user."""
     for name in columns:
         # The top of a long column shows the mistake without a pass over all of it.
         top = log.text(name)[: 10 * limits.MAX_ACTIONS]
         _refuse_objects(top[0].as_py(), log, name)
-        _check_count(pc.count_distinct(top).as_py(), len(top), log, columns, are_pooled)
+        _check_count(pc.count_distinct(top).as_py(), len(top), log, columns, are_lumped)
     spellings = from_texts(*combinations([log.labels(name) for name in columns], " "))
     log.refuse(
         where(spellings, lambda action: not action),
         lambda _: f"no action in {listed(columns)}; fill it in, or remove the row.",
     )
-    _check_count(len(spellings.categories), len(log), log, columns, are_pooled)
+    _check_count(len(spellings.categories), len(log), log, columns, are_lumped)
     key = partial(action_key, case_sensitive=case_sensitive)
     actions = respelt(spellings, key)
     counts = Counter(map(key, values(spellings)))
@@ -76,10 +76,10 @@ def _refuse_objects(first: str, log: RawLog, column: str) -> None:
 
 
 def _check_count(
-    n_actions: int, n_rows: int, log: RawLog, columns: Sequence[str], are_pooled: bool
+    n_actions: int, n_rows: int, log: RawLog, columns: Sequence[str], are_lumped: bool
 ) -> None:
     subject = f"{log.source}: the action, {listed(columns)},"
-    if n_actions > limits.MAX_ACTIONS and not are_pooled:
+    if n_actions > limits.MAX_ACTIONS and not are_lumped:
         raise InputError(
             f"{subject} has more values than the limit of {limits.MAX_ACTIONS:,}; {_FIX}, or keep "
             "the commonest with dataset.max_actions=N."

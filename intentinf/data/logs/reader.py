@@ -139,7 +139,7 @@ def build_sequences(log: RawLog, header: Header, layout: ProbabilityLayout | Non
             events,
             action,
             case_sensitive=config.case_sensitive,
-            are_pooled=bool(schema.max_actions),
+            are_lumped=bool(schema.max_actions),
         )
         actions = sorted_by(actions, caseless)
     steps = {"action": actions[order]}

@@ -1,4 +1,4 @@
-"""Steps that are cut into sequences, merged or pooled, where the config asks for it."""
+"""Steps that are cut into sequences, merged or lumped together, where the config asks for it."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import pandas as pd
 from intentinf.data.candidates import Candidates
 from intentinf.data.config import AT_INTENTION
 from intentinf.data.labels import caseless, counted
-from intentinf.data.logs.categories import from_texts, renamed, sorted_by, values
+from intentinf.data.logs.categories import from_texts, renamed, sorted_by, values, where
 from intentinf.data.logs.raw import RawLog
 from intentinf.data.schema import DURATION, NUMERIC, Roles
 from intentinf.data.sequences import FEATURE, GAP, OTHER, Sequences
@@ -34,7 +34,11 @@ def cut_streams(
     for role in ("user", "split", *["intention"] * (at == AT_INTENTION)):
         for name in roles.get(role, ()):
             cells = renamed(log.labels(name), str if role == "user" else caseless)
-            cuts |= np.diff(cells.codes[order], prepend=-1) != 0
+            # A user or a split need not be repeated on every row; no label is a piece of its own.
+            told = np.flatnonzero(where(cells, bool)[order] | (role == "intention"))
+            cuts[told[1:]] |= (np.diff(cells.codes[order[told]]) != 0) & (
+                np.diff(streams[told]) == 0
+            )
     if at != AT_INTENTION:
         if gaps is None:
             raise InputError(
@@ -80,7 +84,7 @@ def _mean_chances(sequences: Sequences, runs: np.ndarray, frames: np.ndarray) ->
     return csr_array((chances / frames[runs[steps]], (runs[steps], actions)), shape)
 
 
-def pool_rare_actions(sequences: Sequences, most: int) -> Sequences:
+def lump_rare_actions(sequences: Sequences, most: int) -> Sequences:
     """All but the commonest actions of the training sequences become `OTHER`."""
     names = np.array(sequences.action_names, dtype=object)
     in_training = sequences.is_training[sequences.actions.owners]
@@ -88,10 +92,10 @@ def pool_rare_actions(sequences: Sequences, most: int) -> Sequences:
     if np.count_nonzero(totals) <= most:
         return sequences
     names[np.argsort(-totals, kind="stable")[most:]] = OTHER
-    pooled = sorted_by(from_texts(np.arange(len(names)), names), caseless)
+    lumped = sorted_by(from_texts(np.arange(len(names)), names), caseless)
     if candidates := sequences.candidates:
-        codes = np.append(pooled.codes, -1).astype(np.int16)
+        codes = np.append(lumped.codes, -1).astype(np.int16)
         candidates = candidates._replace(actions=codes[candidates.actions])
     note = f"Kept the {most:,} commonest of {len(names):,} actions; the others are {OTHER!r}."
-    steps = sequences.steps.assign(action=pooled[sequences.actions.values])
+    steps = sequences.steps.assign(action=lumped[sequences.actions.values])
     return replace(sequences.noting(note), steps=steps, candidates=candidates)

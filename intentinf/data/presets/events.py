@@ -9,7 +9,7 @@ from intentinf.data.logs.categories import values
 from intentinf.data.logs.columns import Wanted
 from intentinf.data.logs.raw import RawLog
 from intentinf.data.logs.reader import build_sequences, find_actions, header_of, labelled
-from intentinf.data.logs.reshaping import pool_rare_actions
+from intentinf.data.logs.reshaping import lump_rare_actions
 from intentinf.data.schema import Schema
 from intentinf.data.sequences import SEQUENCE_COLUMNS, TEST, TRAIN, UNLABELLED, Sequences
 from intentinf.data.splits import check_trainable, hold_out, split_name
@@ -48,7 +48,7 @@ def sequences_from_log(
     has_split = "split" in header.roles and not sequences.is_training.all()
     if config.test_fraction and not has_split:
         sequences = hold_out(sequences, config.test_fraction, config.seed)
-    return pool_rare_actions(sequences, config.max_actions) if config.max_actions else sequences
+    return lump_rare_actions(sequences, config.max_actions) if config.max_actions else sequences
 
 
 def _could_be_people(sequences: Sequences) -> list[str]:
