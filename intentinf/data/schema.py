@@ -70,7 +70,7 @@ class Schema:
     def completing(self, config: Config) -> Config:
         """The config, with what is saved of a log's shape and dates where it says nothing."""
         keys = ("records", "day_first", "path_pattern", "cut", "merge_repeats", "max_actions")
-        saved = {key: getattr(self, key) for key in keys} | {"columns": self.header}
+        saved: dict[str, Any] = {key: getattr(self, key) for key in keys} | {"columns": self.header}
         return replace(config, **{k: v for k, v in saved.items() if getattr(config, k, 0) is None})
 
 

@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from intentinf.data.folds import by_user
 
 _UPPER = 0.95
+# A few errors cannot show how much one person's go together, so this much is assumed of so many.
+_CORRELATION, _PSEUDO_ERRORS = 0.2, 3
 
 
 class Difference(NamedTuple):
@@ -57,7 +59,7 @@ def accuracy_band(
     credit: np.ndarray, cells: np.ndarray, people: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For the mean credit in each of the cells 0, 1, …: Wilson's interval, on as many independent
-    answers as would vary as much as the people do. Where nobody errs, each person is one."""
+    answers as would vary as much as the people do."""
     n = np.bincount(cells)
     accuracy = np.bincount(cells, credit) / n
     member, pairs = pd.factorize(cells * (people.max() + 1) + people)
@@ -66,7 +68,8 @@ def accuracy_band(
     squares = np.bincount(cell, np.bincount(member, credit - accuracy[cells]) ** 2)
     variance = squares / n**2 * n_people / np.maximum(1, n_people - 1)
     spread = (accuracy * (1 - accuracy)).clip(min=0)
-    worth = np.clip(spread / variance.clip(min=1e-300), n_people, n)
+    assumed, doubt = n / (1 + _CORRELATION * (n / n_people - 1)), _PSEUDO_ERRORS / n
+    worth = np.clip((spread + doubt) / (variance + doubt / assumed), n_people, n)
     weight = stdtrit(np.maximum(1, n_people - 1), _UPPER) ** 2 / np.where(n_people > 1, worth, 1)
     centre, reach = accuracy + weight / 2, np.sqrt(weight * spread + weight**2 / 4)
     return (centre - reach).clip(min=0) / (1 + weight), (centre + reach) / (1 + weight)

@@ -46,6 +46,12 @@ def test_a_band_holds_the_truth_nine_times_in_ten_when_people_differ(n_people):
     assert 0.87 < np.mean((low <= 0.8) & (high >= 0.8)) < 0.97
 
 
+def test_a_last_error_less_does_not_widen_the_band():
+    people, cells = np.arange(120) // 10, np.zeros(120, int)
+    lows = [accuracy_band((np.arange(120) >= n) * 1.0, cells, people)[0] for n in (2, 1, 0)]
+    assert lows[0] < lows[1] < lows[2] < 0.96
+
+
 def test_an_answer_is_right_for_good_after_its_last_mistake():
     chances = [[0.9, 0.9], [0.9, 0.2, 0.8, 0.9], [0.9, 0.9, 0.1], [0.5, 0.6]]
     probability = Ragged.from_sequences([np.c_[p, 1 - np.array(p)] for p in chances])

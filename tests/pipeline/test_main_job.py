@@ -129,7 +129,7 @@ def test_infer_sweeps_and_takes_a_bare_evidence_file(reference, tmp_path):
 
 def test_one_process_gives_the_result_of_the_multirun(reference, tmp_path):
     run(*TINY, "output_dir=out", cwd=tmp_path).ok()
-    pd.testing.assert_frame_equal(posteriors(tmp_path / "out"), posteriors(reference), atol=0.01)
+    pd.testing.assert_frame_equal(posteriors(tmp_path / "out"), posteriors(reference), atol=1e-3)
 
 
 def test_a_sweep_gives_a_folder_per_variant_and_a_comparison(reference, tmp_path):

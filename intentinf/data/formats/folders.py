@@ -84,7 +84,7 @@ def _read_folder(folder: Path, wanted: Wanted) -> RawLog:
     logs = [name for name in names if _is_log(Path(name))]
     if not logs:
         raise InputError(f"{folder} holds no {_FORMATS} file; check dataset.path.")
-    parts, size = [], 0
+    parts, size = list[RawLog](), 0
     headers: dict[str, str] = {}  # the first file's spelling of each column stands for all
     for name in logs:
         log = read_file(folder / name, wanted)
