@@ -27,7 +27,7 @@ from intentinf.data.limits import check_logits
 from intentinf.data.loading import Events, read_events
 from intentinf.data.ragged import Ragged
 from intentinf.data.schema import Schema
-from intentinf.data.sequences import TRAIN, Sequences, Vocabulary
+from intentinf.data.sequences import OTHER, TRAIN, Sequences, Vocabulary
 from intentinf.errors import InputError
 from intentinf.networks.building import class_name, find_class, options_of
 from intentinf.networks.config import NETWORKS
@@ -179,7 +179,7 @@ class Model:
         check_logits(sequences.lengths.max(initial=0), len(self.actions))
         spellings = {caseless(name): name for name in self.intentions}
         truth = sequences.table["intention"].map(lambda name: spellings.get(caseless(name), name))
-        trained_on = np.isin(fingerprints(sequences), self.trained_on)
+        trained_on = np.isin(self.fingerprints(sequences), self.trained_on)
         split = sequences.table["split"].mask(trained_on & ~sequences.is_training, TRAIN)
         encoded = self.encode(sequences.assign(intention=truth, split=split))
         width = len(self.intentions) * len(self.sources.names)
@@ -197,6 +197,12 @@ class Model:
             virtual_users=sequences.virtual_users,
             trained_on=trained_on,
             novelty=held_out.novelties(Ragged.join(misfits)) if held_out else None,
+        )
+
+    def fingerprints(self, sequences: Sequences) -> np.ndarray:
+        """As in training, where rare actions may have been lumped together."""
+        return fingerprints(
+            self.vocabulary.encode(sequences) if OTHER in self.actions else sequences
         )
 
     def encode(self, sequences: Sequences) -> Sequences:

@@ -56,11 +56,13 @@ class LiveStep(NamedTuple):
     candidates: Candidates | None
     time: float
     cells: dict[str, float | str]  # by column of `Sequences.steps`
+    action: Action = ""  # as it was given
 
 
 class Run(NamedTuple):
     """The frames so far of one action, for a model that merges repeats."""
 
+    key: str  # which tells apart even the actions that share a token
     token: int
     time: float
     cells: dict[str, float | str]
@@ -81,9 +83,8 @@ class Observer:
         if features is not None and not isinstance(features, Mapping | pd.Series):
             raise InputError(f"features must give values by name, not be {features!r}.")
         now = seconds(time) if time is not None and GAP in self.cues.columns else np.nan
-        return LiveStep(
-            *self._action(action), now, {} if features is None else dict(self._cells(features))
-        )
+        cells = {} if features is None else dict(self._cells(features))
+        return LiveStep(*self._action(action), now, cells, action)
 
     def observe(self, given: Sequence[LiveStep], gaps: Sequence[float]) -> Seen:
         levels = np.zeros((len(given), 0), dtype=np.int64)
@@ -99,9 +100,16 @@ class Observer:
             candidates = Candidates.join(list(each))
         return Seen(tokens, levels, candidates)
 
+    def key(self, frame: LiveStep) -> str:
+        """Of its action, or of its likeliest."""
+        name: Any = frame.action
+        if isinstance(name, Mapping | pd.Series):
+            name = min(name.items(), key=lambda pair: (-pair[1], caseless(str(pair[0]))))[0]
+        return action_key(str(name), case_sensitive=self.vocabulary.case_sensitive)
+
     def extended(self, run: Run | None, frame: LiveStep) -> tuple[Run, LiveStep]:
         """The run with one more frame, or a new one, and the one step that it makes."""
-        run = run or Run(frame.token, frame.time, frame.cells, 0, None)
+        run = run or Run(self.key(frame), frame.token, frame.time, frame.cells, 0, None)
         frames, sums, candidates = run.frames + 1, run.chances, None
         if frame.candidates or sums:
             n_actions = len(self.vocabulary)

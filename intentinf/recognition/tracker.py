@@ -212,7 +212,7 @@ class Tracker:
 
     def _merged(self, frame: LiveStep) -> LiveStep:
         """A frame that repeats the action takes the last step back, to take it again as longer."""
-        if self._run and self._run[0].token == frame.token:
+        if self._run and self._run[0].key == self._model.observer.key(frame):
             (run, before), prior = self._run, self._prior
             vars(self).update(vars(before._copy()))
             if not np.array_equal(prior, self._prior):

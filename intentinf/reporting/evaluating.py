@@ -16,7 +16,6 @@ from intentinf.bayes.evidence import column_named
 from intentinf.bayes.inference import infer
 from intentinf.bayes.probability import Prior, resolve_prior
 from intentinf.bayes.sampling import sampler_of, with_column
-from intentinf.data.copies import fingerprints
 from intentinf.data.loading import Events, read_events
 from intentinf.data.sequences import TEST, TRAIN, VALIDATION, Sequences
 from intentinf.errors import InputError
@@ -182,7 +181,7 @@ def cross_validate(
 
 def _with_training_marked(model: "Model", sequences: Sequences) -> Sequences | None:
     """None unless they are the model's training sequences and some others, of its intentions."""
-    prints, split = fingerprints(sequences), sequences.table["split"]
+    prints, split = model.fingerprints(sequences), sequences.table["split"]
     is_seen = np.isin(prints, model.trained_on)
     has_all = is_seen.any() and np.isin(model.trained_on, prints).all() and not is_seen.all()
     if not has_all or set(sequences.intentions) != set(model.intentions):

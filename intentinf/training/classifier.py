@@ -75,7 +75,9 @@ class IntentionClassifier(ClassifierMixin, BaseEstimator):
         """After each sequence's last action, in the order of `classes_`."""
         check_is_fitted(self)
         model, (log, n_sequences) = self.model_, _log_of(X)
-        prior = self.prior
+        prior: Any = self.prior
+        if isinstance(prior, Mapping | pd.Series):
+            prior = {cell_text(label): weight for label, weight in prior.items()}
         if not isinstance(prior, str | Mapping | None):
             prior = np.asarray(prior)[np.argsort(self.columns_)].tolist()
         weights = resolve_prior(prior, model.intentions, model.calibration.prior)

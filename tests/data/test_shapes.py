@@ -143,6 +143,8 @@ def test_nested_intervals_and_what_found_no_match(read, tmp_path):
         ("1,10,cut\n11,20,mix\n", "log.csv", {}, "dataset.columns"),
         ("1,10,cut\n", "log.csv", {"columns": ["start", "action"]}, "no separator"),
         ("a\tb\taction\n1\t\t2\t\tx\n", "log.txt", {}, "runs of tabs"),
+        ("#menu,s1\nb,s1\n", "log.csv", {"columns": ["action", "id"]}, "a comment or a row"),
+        ('{"v": {"ev": [{"action": "a"}]}, "n": 1}', "log.json", {"records": "ev"}, "records=v.ev"),
         ("id,action\n1,x\n1,y\n", "log.csv", {"cut": "5min"}, "needs times"),
         (
             json.dumps([{f"v{n}": {"turns": [{"a": 1}]}} for n in range(900)]),
@@ -171,6 +173,52 @@ def test_rare_actions_are_lumped_by_their_training_counts():
     commonest = log.query("split == 'train'")["action"].value_counts().index
     assert set(model.actions) == {*commonest[:3], "(other)"}
     assert model.track().update("never seen") == model.track().update(commonest[-1])
+    assert intentinf.evaluate(model, log, sampler="none", baselines=False).metrics["n_scored"] == 15
+    again = log.query("split == 'train'").drop(columns="split")
+    assert intentinf.evaluate(model, again, sampler="none").metrics["n_scored"] == 0
+
+
+def test_frames_of_different_rare_actions_stay_apart():
+    log = rich_log(45)[["sequence_id", "intention", "action"]]
+    model = intentinf.fit(log, model="ngram", sources=["counts"], max_actions=3, merge_repeats=True)
+    tracker = model.track()
+    assert [tracker.update(frame).n_actions for frame in ("x", "x", "y", "z")] == [1, 1, 2, 3]
+
+
+def test_merged_frames_have_the_gaps_of_the_uncut_stream():
+    frames = pd.DataFrame({"action": list("aaabbccccaab"), "goal": list("xxxxxyyyyyyy")})
+    frames["timestamp"] = frames.index
+    cut, whole = (
+        read_events(frames, {"merge_repeats": True, **reading}, for_training=False)
+        for reading in ({"cut": "intention"}, {"intention_column": ""})
+    )
+    np.testing.assert_array_equal(cut.uncut_steps["gap"], [np.nan, 3, 2, 4, 2])
+    np.testing.assert_array_equal(cut.uncut_steps["gap"], whole.steps["gap"])
+
+
+def test_intervals_belong_to_their_own_recording(read, refusal, tmp_path):
+    log = "session,time,action\n" + "".join(f"{s},{time},a\n" for s in "AB" for time in (1, 2, 9))
+    labels = {"labels": str(tmp_path / "y.csv"), "cut": "intention"}
+    (tmp_path / "y.csv").write_text("session,start,end,goal\nA,1,2,x\nB,2,9,y\n")
+    assert read(log, **labels).table["intention"].tolist() == ["x", "", "", "y"]
+    (tmp_path / "y.csv").write_text("video,start,end,goal\nA,1,2,x\nB,2,9,y\n")
+    assert "several sequences" in refusal(log, **labels)
+
+
+def test_labels_name_a_file_with_or_without_its_suffix(tmp_path):
+    for number in "12":
+        (tmp_path / f"s.{number}.csv").write_text("action\na\n")
+    (tmp_path / "y.csv").write_text("file,goal\ns.1,x\ns.2.csv,y\n")
+    config = EventsConfig(path=str(tmp_path), labels=str(tmp_path / "y.csv"))
+    assert load_sequences(config, for_training=False).table["intention"].tolist() == ["x", "y"]
+
+
+def test_ids_that_begin_anew_in_each_group_stay_apart(read):
+    videos = {name: {"ev": [{"action": "a"}]} for name in ("v1", "v2")}
+    sequences = read(
+        json.dumps({"A": videos | {"note": "hi"}, "B": videos}), "log.json", records="ev"
+    )
+    assert sequences.table["sequence_id"].tolist() == ["A/v1", "A/v2", "B/v1", "B/v2"]
 
 
 @pytest.mark.parametrize("is_uncertain", [False, True])

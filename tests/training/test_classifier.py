@@ -43,6 +43,12 @@ def test_its_probabilities_are_a_trackers_in_the_order_of_its_classes():
         np.testing.assert_allclose(found, [belief.probability[c] for c in "Zab"], atol=1e-5)
 
 
+def test_a_prior_by_label_is_not_read_by_position():
+    numbers = np.array([10, 9, 2])[np.unique(LABELS, return_inverse=True)[1]]
+    fitted = clone(QUICK).set_params(prior=pd.Series({10: 5, 2: 1, 9: 2})).fit(LISTS, numbers)
+    np.testing.assert_allclose(fitted.predict_proba([[]]), [[1 / 8, 2 / 8, 5 / 8]])
+
+
 def test_a_frame_for_each_sequence_brings_its_times_and_features():
     fitted = clone(QUICK).set_params(feature_columns=["dwell"]).fit(FRAMES, LABELS)
     assert fitted.model_.sources.cues.names == ("timing", "dwell")

@@ -11,10 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from intentinf.data.formats.grid import HEADER_SEARCH_ROWS, find_header, is_comment, log_below
+from intentinf.data.formats.grid import (
+    HEADER_SEARCH_ROWS,
+    HeaderRow,
+    find_header,
+    is_comment,
+    log_below,
+)
 from intentinf.data.formats.opening import read_text, reading
 from intentinf.data.labels import counted, listed, quoted
-from intentinf.data.logs.columns import Wanted
+from intentinf.data.logs.columns import Wanted, spelling
 from intentinf.data.logs.raw import RawLog
 from intentinf.errors import InputError
 
@@ -43,6 +49,8 @@ def read(path: Path, wanted: Wanted) -> RawLog:
             f"{path}, row {header.position + 2}: dataset.columns names {listed(header.names)}, "
             "but no separator gives that many cells; name them all ([] if there is a header)."
         )
+    if header.is_given and header.position >= 0:
+        _check_comment(_cells(top[header.position], separator), header, path)
     data, width = data[len("".join(top[: header.position + 1]).encode()) :], len(header.names)
     if not (width and data.strip()):
         return RawLog.of(path, [], [])
@@ -68,6 +76,16 @@ def read(path: Path, wanted: Wanted) -> RawLog:
     if not data.endswith((b"\n", b"\r")):
         _check_last_cell(log)
     return log
+
+
+def _check_comment(cells: list[str], header: HeaderRow, path: Path) -> None:
+    """A value such as `#menu` looks like a comment, and so does a header that was commented out."""
+    is_header = list(map(spelling, cells)) == list(map(spelling, header.names))
+    if len(cells) == len(header.names) and re.match(r"#\w", cells[0]) and not is_header:
+        raise InputError(
+            f"{path}, row {header.position + 1}: {quoted(cells[0])} may begin a comment or a row; "
+            "put a space after a comment's #, or give the file a header."
+        )
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -25,22 +25,32 @@ def read(path: Path, wanted: Wanted) -> RawLog:
 
     objects = _objects(read_text(path, wanted.config.encoding), path)
     if key := wanted.config.records:
-        objects = (
-            (line, each) for line, value in objects for each in list(_keyed(value, key)) or [value]
-        )
+        objects = ((line, each) for line, value in objects for each in _by_id(value, key, path))
     return log_from_records(objects, path, "line", flattened)
 
 
-def _keyed(value: dict[str, Any], key: str, depth: int = _DEEPEST) -> Iterator[dict[str, Any]]:
-    """The objects with that key that stand under their ids, however deep."""
-    if key.partition(".")[0] in value or not depth:
-        return
-    inner = {name: each for name, each in value.items() if isinstance(each, dict)}
-    if len(inner) == len(value) and any(key.partition(".")[0] in each for each in inner.values()):
-        yield from ({"sequence_id": name} | each for name, each in inner.items())
-    else:
-        for each in inner.values():
-            yield from _keyed(each, key, depth - 1)
+def _by_id(value: dict[str, Any], key: str, path: Path) -> list[dict[str, Any]]:
+    """The objects with that key that stand under their ids, however deep; or else this one."""
+    top = key.partition(".")[0]
+
+    def holders(within: dict[str, Any], names: tuple[str, ...]) -> Iterator[tuple[Any, Any]]:
+        inner = {name: each for name, each in within.items() if isinstance(each, dict)}
+        holding = [name for name, each in inner.items() if top in each]
+        if len(holding) == 1 and len(inner) < len(within):
+            raise InputError(
+                f"{path}: {quoted(holding[0])} may be an id or a part of one record. For an id, "
+                f"move the values beside it into it; else set dataset.records={holding[0]}.{key}."
+            )
+        for name, each in inner.items():
+            if holding:
+                yield (*names, name), each
+            elif len(names) < _DEEPEST:
+                yield from holders(each, (*names, name))
+
+    found = [] if top in value else list(holders(value, ()))
+    # Ids that begin anew in each group take the group's name too.
+    start = -1 if len({names[-1] for names, _ in found}) == len(found) else 0
+    return [{"sequence_id": "/".join(names[start:])} | each for names, each in found] or [value]
 
 
 def _refuse_ids_as_keys(records: list[dict[str, Any]], path: Path) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from intentinf.data.config import LogConfig
 from intentinf.data.formats.folders import read_file, without_suffix
 from intentinf.data.labels import counted, listed, quoted
-from intentinf.data.logs.categories import combinations, renamed
+from intentinf.data.logs.categories import combinations, renamed, values
 from intentinf.data.logs.columns import Header, Wanted, spelling
 from intentinf.data.logs.ordering import read_keys
 from intentinf.data.logs.raw import RawLog
@@ -30,10 +30,13 @@ def with_labels(log: RawLog, header: Header) -> RawLog:
     table = read_file(path, Wanted(own))
     keys, ours, theirs = _ids(log, header, table)
     bounds = [name for kind in (_STARTS, _ENDS) for name in table.names if spelling(name) in kind]
-    if keys and not theirs.has_duplicates:
+    if len(bounds) == 2 and (header.find("time") or theirs.has_duplicates or not keys):
+        matches = _by_time(log, header, table, bounds, ours, theirs)
+        if not keys:
+            _refuse_shared_intervals(log, header, table, matches)
+        keys = [*keys, *bounds]
+    elif keys and not theirs.has_duplicates:
         matches = theirs.get_indexer(ours)
-    elif len(bounds) == 2:
-        matches, keys = _by_time(log, header, table, bounds, ours, theirs), [*keys, *bounds]
     else:
         if keys:
             table.refuse(theirs.duplicated(), lambda row: f"{quoted(theirs[row])} comes again.")
@@ -73,7 +76,7 @@ def _ids(log: RawLog, header: Header, table: RawLog) -> tuple[list[str], pd.Inde
                 [*filter(None, [other.column("file")])],
             )
             if keys:
-                return keys, joined(parts), joined([renamed(table.labels(keys[0]), _bare)])
+                return keys, joined(parts), joined([_stems(table.labels(keys[0]), parts[0])])
         if parts and len(keys) < len(parts):
             keys = list(other.find(role))
         if parts and len(keys) == len(parts):
@@ -81,8 +84,26 @@ def _ids(log: RawLog, header: Header, table: RawLog) -> tuple[list[str], pd.Inde
     return [], pd.Index([""]).repeat(len(log)), pd.Index([""]).repeat(len(table))
 
 
-def _bare(name: str) -> str:
-    return without_suffix(name) if Path(name).name else name
+def _stems(names: pd.Categorical, files: pd.Categorical) -> pd.Categorical:
+    """A file may be named with its suffix or without."""
+    known = set(values(files))
+    return renamed(names, lambda x: x if x in known or not Path(x).name else without_suffix(x))
+
+
+def _refuse_shared_intervals(
+    log: RawLog, header: Header, table: RawLog, matches: np.ndarray
+) -> None:
+    """Recordings that each have their own clock would get each other's labels."""
+    named = [name for name in header.find("sequence") or header.find("user") if name in log.names]
+    for owners in [*map(log.labels, named)] or [log.files] * (log.files is not None):
+        counts = pd.Series(np.asarray(owners)).groupby(matches).nunique().drop(-1, errors="ignore")
+        table.refuse(
+            np.isin(np.arange(len(table)), counts.index[counts > 1]),
+            lambda _: (
+                "this interval holds events of several sequences; say whose it is, in a column "
+                f"called {listed(named or ['file'])}."
+            ),
+        )
 
 
 def _by_time(

@@ -12,7 +12,7 @@ from intentinf.data.labels import caseless, counted
 from intentinf.data.logs.categories import from_texts, renamed, sorted_by, values, where
 from intentinf.data.logs.raw import RawLog
 from intentinf.data.schema import DURATION, NUMERIC, Roles
-from intentinf.data.sequences import FEATURE, GAP, OTHER, Sequences
+from intentinf.data.sequences import FEATURE, GAP, OTHER, PAUSE, Sequences
 from intentinf.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,8 +63,11 @@ def merge_repeats(sequences: Sequences) -> Sequences:
     columns = {FEATURE + DURATION: frames.astype(np.float32)}
     if GAP in steps:
         # From the first frame of the run before; unknown if any gap on the way is.
-        totals = np.bincount(runs + ~is_first, steps[GAP], len(firsts) + 1)[:-1]
-        columns[GAP] = totals.round(5).astype(np.float32)
+        totals = np.bincount(runs + ~is_first, sequences.uncut_steps[GAP], len(firsts) + 1)[:-1]
+        gaps, begins = totals.round(5).astype(np.float32), merged.actions.positions == 0
+        columns[GAP] = np.where(begins, np.nan, gaps)
+        if PAUSE in steps:
+            columns[PAUSE] = np.where(begins, gaps, np.nan)
     features = sequences.schema.features | {DURATION: NUMERIC}
     return replace(
         merged.noting(
