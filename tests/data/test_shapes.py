@@ -117,6 +117,10 @@ def test_a_file_that_does_not_fit_the_pattern_is_named(tmp_path):
         load_sequences(EventsConfig(path=str(tmp_path), **options))
 
 
+def test_rows_without_a_header_may_end_in_a_separator(read):
+    assert read("s1;boil;\ns1;pour;\n", columns=["id", "action"]).action_names == ("boil", "pour")
+
+
 def test_a_user_who_is_named_once_cuts_nothing(read):
     log = "session,user,goal,action\n1,ana,a,x\n1,,a,y\n1,,b,x\n2,,b,y\n2,ben,b,x\n"
     assert read(log, cut="intention").lengths.tolist() == [2, 1, 2]

@@ -240,7 +240,7 @@ def test_copies_across_the_users_own_split_are_said_beside_the_score(tmp_path):
     split = ["train"] * 30 + ["test"] * 20
     log = pd.DataFrame({"goal": ["x", "y"] * 25, "actions": actions + actions[:10], "split": split})
     log.to_csv(tmp_path / "log.csv", index=False)
-    said = "10 of the 20 test sequences also occur in training"
+    said = "10 of the 20 scored sequences also occur in training"
     assert said in run(*OWN_LOG, "output_dir=out", cwd=tmp_path).ok().out
     first_card = (tmp_path / "out" / "report.html").read_text("utf-8").split('class="card"')[1]
     assert said in first_card

@@ -167,11 +167,16 @@ def test_no_id_is_sent_by_default(destination, stan_results, tmp_path):
     assert redrawn - {"shares_other_sequences_test"} == {"shares_by_user_test", "ranks"}
 
 
-@pytest.mark.parametrize("column", ["user", "condition"])
-def test_a_pooled_models_parameters_are_sent_without_its_groups(destination, make_results, column):
-    config = StanConfig(pool_by=column, warmup=50, draws=50, retries=0)
+@pytest.fixture(scope="module", params=["user", "condition"])
+def pooled_results(make_results, request):
+    """Of module scope, so that it is sampled before `home` hides the compiled program."""
+    config = StanConfig(pool_by=request.param, warmup=50, draws=50, retries=0)
     results = make_results(n_test=6, sampler=config, fractions=(1.0,))
-    results.metrics.update(score(results.posteriors, {}, ["condition"]))
+    return replace(results, metrics=results.metrics | score(results.posteriors, {}, ["condition"]))
+
+
+def test_a_pooled_models_parameters_are_sent_without_its_groups(destination, pooled_results):
+    results = pooled_results
     log_stage(destination, results, make_exhibits(results, None))
     folder = run_folder(destination)
     sent = logged_table(folder, "pooled_parameters")

@@ -48,7 +48,8 @@ def _given_header(rows: Iterable[list[str]], names: list[str]) -> HeaderRow:
     position, first = next(filled, (0, []))
     if set(map(spelling, names)) <= set(map(spelling, first)):
         return HeaderRow(2 * len(names), len(first), position, first)
-    return HeaderRow(len(names) * (len(first) == len(names)), 0, position - 1, names, True)
+    fits = _width(first) <= len(names) <= len(first)
+    return HeaderRow(len(names) * fits, 0, position - 1, names, True)
 
 
 def _count_names(row: list[str], wanted: Wanted) -> int:
