@@ -10,9 +10,9 @@ from intentinf.errors import InputError
 
 PAPER_ACTIVITIES = ("put_fridge", "put_dishwasher", "read_book")
 WAH_ACTIVITIES = (*PAPER_ACTIVITIES, "setup_table", "prepare_food")
-# Fewer cannot be both learned from and held out.
 AT_INTENTION = "intention"
 _PAUSE = r"(?=.*[1-9])\d+(\.\d+)? ?(s|min|h)"
+# Fewer cannot be both learned from and held out.
 MIN_TRAINING_SEQUENCES = 2
 
 # Those files explain the keys.

@@ -44,6 +44,11 @@ def people(sequences: Sequences) -> np.ndarray:
     return by_user(users.where((performers > 1) & (not sequences.virtual_users), ""))
 
 
+def people_of(users: pd.Series, virtual: bool) -> np.ndarray:
+    """A number for each sequence. Where there are not several real users, each is its own."""
+    return by_user(users.where((users.nunique() > 1 and not virtual) & (users != ""), ""))
+
+
 def by_user(users: pd.Series) -> np.ndarray:
     """Group numbers from 0. A sequence without a user is a group of its own."""
     codes = np.where(users == "", -1 - np.arange(len(users)), pd.factorize(users, sort=True)[0])

@@ -14,9 +14,9 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.posteriors import Posteriors
 from intentinf.bayes.probability import Prior, resolve_prior, surprise
 from intentinf.data.copies import copies_of
+from intentinf.data.folds import people_of
 from intentinf.data.ragged import Ragged, prefix_lengths
 from intentinf.data.sequences import Sequences
-from intentinf.evaluation.intervals import people_of
 from intentinf.evaluation.metrics import score
 
 if TYPE_CHECKING:

@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from intentinf.data.folds import by_user
-
 _UPPER = 0.95
 # A few errors cannot show how much one person's go together, so this much is assumed of so many.
 _CORRELATION, _PSEUDO_ERRORS = 0.2, 3
@@ -22,11 +20,6 @@ class Difference(NamedTuple):
     def sign(self) -> int:
         """0 unless the whole interval is on one side of 0."""
         return int((self.low or 0) > 0) - int((self.high or 0) < 0)
-
-
-def people_of(users: pd.Series, virtual: bool) -> np.ndarray:
-    """A number for each sequence. Where there are not several real users, each is its own."""
-    return by_user(users.where((users.nunique() > 1 and not virtual) & (users != ""), ""))
 
 
 def difference(

@@ -8,10 +8,10 @@ import pandas as pd
 
 from intentinf.bayes.evidence import column_named
 from intentinf.bayes.posteriors import Posteriors
+from intentinf.data.folds import people_of
 from intentinf.data.labels import in_order
 from intentinf.data.ragged import Ragged
 from intentinf.evaluation.groups import differences, settling
-from intentinf.evaluation.intervals import people_of
 from intentinf.evaluation.scores import Outcomes, credit, leaders, paired_interval
 
 FEWEST_USERS_TO_RESAMPLE = 10
@@ -89,7 +89,7 @@ def score(
         **_step_scores(steps, labels, people),
         "by_split": ours.by(table["split"]),
         "by_intention": ours.by(table["true_intention"]),
-        **_groups(ours, settling(steps, labels), {k: table[v] for k, v in columns.items()}),
+        **_groups(ours, steps, labels, {k: table[v] for k, v in columns.items()}),
         "confusion": {
             "all_fractions": _confusion(leaders(probability).sum(axis=1), labels),
             "last_fraction": _confusion(leaders(probability[:, -1]), labels),
@@ -132,7 +132,12 @@ class _Sheet:
         return table.to_dict("records")
 
 
-def _groups(ours: _Sheet, settled: pd.DataFrame, columns: dict[str, pd.Series]) -> dict[str, Any]:
+def _groups(
+    ours: _Sheet, steps: Ragged, labels: np.ndarray, columns: dict[str, pd.Series]
+) -> dict[str, Any]:
+    if not columns:
+        return {"by_group": {}, "group_differences": {}}
+    settled = settling(steps, labels)
     scores = settled.drop(columns="ends_right")
     scores.insert(0, "accuracy", ours.outcomes.credit.mean(axis=1))
     scores.insert(1, "log_loss", ours.outcomes.surprise.mean(axis=1))

@@ -15,7 +15,7 @@ from intentinf.bayes.evidence import Evidence
 from intentinf.bayes.own_evidence import as_evidence
 from intentinf.bayes.probability import learn_prior
 from intentinf.data.config import MIN_TRAINING_SEQUENCES
-from intentinf.data.folds import by_user, deal_groups
+from intentinf.data.folds import deal_groups, people_of
 from intentinf.data.labels import listed
 from intentinf.data.limits import MAX_ACTIONS
 from intentinf.errors import InputError
@@ -114,8 +114,7 @@ def calibrate(
         raise InputError(f"`actions` must be indices below {MAX_ACTIONS:,}.")
     prior = learn_prior(labels[labels >= 0], n_intentions)
     evidence = evidence.take(sample_of(evidence.steps.lengths, labels >= 0, n_intentions, seed))
-    users = evidence.table["user"]
-    people = by_user(users.where((users != "") & (users.nunique() > 1), ""))
+    people = people_of(evidence.table["user"], virtual=False)
     rehearsal = Rehearsal(evidence, people, n_actions, Kinds.of_actions(len(evidence.sources)))
     found = fit_calibration(rehearsal, prior, CalibrationConfig(), seed)
     return replace(found, needs_actions=evidence.actions is not None)

@@ -29,8 +29,7 @@ def cut_streams(
 ) -> pd.Categorical:
     """Each row's sequence, as STREAM/NUMBER. A new user or split always starts one."""
     streams = ids.codes[order]
-    starts = np.diff(streams, prepend=-1) != 0
-    cuts = starts.copy()
+    cuts = np.diff(streams, prepend=-1) != 0
     for role in ("user", "split", *["intention"] * (at == AT_INTENTION)):
         for name in roles.get(role, ()):
             cells = renamed(log.labels(name), str if role == "user" else caseless)
